@@ -1,0 +1,13 @@
+/* Environments as lists of "NAME=value". A bare "NAME" in a layer removes that variable. */
+#pragma once
+
+#include "execd/base/arena.h"
+#include "execd/base/error.h"
+#include "execd/base/util.h"
+
+/* The last value of the variable whose name is the first `len` bytes of `name`, or NULL. */
+const char *env_find(struct strings env, const char *name, size_t len);
+const char *env_get(struct strings env, const char *name);
+/* Later entries win. The result is sorted by name, ends in NULL and borrows the strings. */
+int env_merge(struct arena *arena, const struct strings *layers, size_t count,
+              struct strings *merged, struct error *err);

@@ -1,0 +1,16 @@
+/* Plain descriptor work. */
+#pragma once
+
+#include <stddef.h>
+
+#include "execd/base/buf.h"
+#include "execd/base/error.h"
+
+/* For descriptors that block. Returns -1 with errno set. */
+int fd_write_all(int fd, const void *data, size_t len);
+/* Appends everything up to the end of file. More than `max_bytes` is an error. */
+int fd_read_all(int fd, size_t max_bytes, struct buf *out, struct error *err);
+/* Closes `first` and every descriptor above it. */
+void fd_close_from(int first);
+/* Fills any of 0, 1 and 2 that is closed, so that nothing opened later is mistaken for stdio. */
+void fd_fill_stdio(void);

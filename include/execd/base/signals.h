@@ -1,0 +1,9 @@
+/* Signal names. */
+#pragma once
+
+#define SIGNAL_NAME_SIZE 24
+
+/* "SIGINT", "INT" or "int" gives 2; anything unknown gives 0. */
+int signal_parse(const char *name);
+/* "SIGINT", or "SIG35" for one without a name. signal_parse reads both. */
+const char *signal_name(int number, char name[SIGNAL_NAME_SIZE]);

@@ -1,0 +1,64 @@
+/*
+ * One request and its reply. The connection owns it.
+ *
+ * Whoever answers later than the call that delivered the request attaches a handler. The request
+ * then stays valid until on_release, which is the one place to free the handler's state. No
+ * function here calls a handler back: all callbacks come from the loop. Once the reply has ended
+ * or the peer has left, writes do nothing.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "execd/base/buf.h"
+
+struct http_request;
+
+struct http_handler {
+    /* Takes a part of the body and returns how much. After less than all: http_resume_body. */
+    size_t (*on_body)(void *arg, const char *data, size_t len);
+    void (*on_body_end)(void *arg);
+    /* After http_want_writable, or when a write that did not fit has gone out. */
+    void (*on_writable)(void *arg);
+    /* Exactly once. `answered` is false if the exchange broke off before http_end. */
+    void (*on_release)(void *arg, bool answered);
+};
+
+/* Empty strings in a request that was refused before its head was read. */
+const char *http_method(const struct http_request *request);
+const char *http_path(const struct http_request *request);  /* still percent-encoded */
+const char *http_query(const struct http_request *request); /* without the '?' */
+/* The first header of that name, or NULL. */
+const char *http_header(const struct http_request *request, const char *name);
+/* The host that the client asked for, or NULL from an HTTP/1.0 client that named none. */
+const char *http_host(const struct http_request *request);
+bool http_from_loopback(const struct http_request *request);
+
+/* Without on_body, the body is discarded. With it, a client that expects 100 Continue gets it. */
+void http_attach(struct http_request *request, const struct http_handler *handler, void *arg);
+void http_resume_body(struct http_request *request);
+/* Reads the whole body, within the server's limits. It is writable, and gone after `done`. */
+typedef void http_body_fn(void *arg, struct http_request *request, char *body, size_t len);
+void http_collect_body(struct http_request *request, http_body_fn *done, void *arg);
+
+/* Before the first write. Control characters in the value become spaces. */
+void http_add_header(struct http_request *request, const char *name, const char *value);
+void http_add_number(struct http_request *request, const char *name, uint64_t value);
+/* Nothing is sent until the first write. `content_type` may be NULL. */
+void http_start(struct http_request *request, int status, const char *content_type);
+/* Sends a part of a chunked reply; an empty one sends just the head. Check http_writable first. */
+void http_write(struct http_request *request, const struct buf *part);
+/* Sends the last part, or NULL. If it is the only one, the reply has a Content-Length. */
+void http_end(struct http_request *request, const struct buf *part);
+/* Closes the connection without the final chunk, so the client can tell that the reply is cut. */
+void http_abort(struct http_request *request);
+
+/* Whether the reply has not ended and the peer is still there. */
+bool http_open(const struct http_request *request);
+/* Whether it is open and the kernel has taken all that was written: the back-pressure signal. */
+bool http_writable(const struct http_request *request);
+/* Asks for on_writable on a later turn of the loop: the way to do long work in slices. */
+void http_want_writable(struct http_request *request);
+/* Whether the head has been written, so that the status can no longer change. */
+bool http_committed(const struct http_request *request);

@@ -1,0 +1,159 @@
+/* The incoming half of an exchange: its head, its handler, and a body collected in memory. */
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+#include "conn.h"
+
+#define KEEP_BYTES (2 * KIB)
+
+const char *http_method(const struct http_request *request)
+{
+    return request->method ? request->method : "";
+}
+
+const char *http_path(const struct http_request *request)
+{
+    return request->path ? request->path : "";
+}
+
+const char *http_query(const struct http_request *request)
+{
+    return request->query ? request->query : "";
+}
+
+const char *http_header(const struct http_request *request, const char *name)
+{
+    if (!request->path)
+        return NULL;
+    const char *end = request->head.data + request->head.len;
+    for (const char *at = request->head.data + request->headers_start; at < end;) {
+        const char *value = at + strlen(at) + 1;
+        if (strcasecmp(at, name) == 0)
+            return value;
+        at = value + strlen(value) + 1;
+    }
+    return NULL;
+}
+
+const char *http_host(const struct http_request *request)
+{
+    return request->host;
+}
+
+bool http_from_loopback(const struct http_request *request)
+{
+    return conn_of(request)->loopback;
+}
+
+void http_attach(struct http_request *request, const struct http_handler *handler, void *arg)
+{
+    request->handler = handler;
+    request->handler_arg = arg;
+    if (handler->on_body)
+        reply_continue(conn_of(request));
+}
+
+void http_resume_body(struct http_request *request)
+{
+    if (request->body_paused) {
+        request->body_paused = false;
+        conn_wake(conn_of(request));
+    }
+}
+
+static void set_charge(struct http_request *request, size_t bytes)
+{
+    struct http_server *server = conn_of(request)->server;
+
+    server->request_bytes = server->request_bytes - request->charged_bytes + bytes;
+    request->charged_bytes = bytes;
+}
+
+int request_charge(struct http_request *request, struct error *err)
+{
+    const struct http_server *server = conn_of(request)->server;
+    size_t held = request->head.len + request->collected.len;
+
+    set_charge(request, held > FREE_REQUEST_BYTES ? held - FREE_REQUEST_BYTES : 0);
+    if (request->charged_bytes && server->request_bytes > server->limits.max_buffered_bytes)
+        return error_set(err, ERROR_BUSY,
+                         "requests in flight hold more than %" PRIu64
+                         " bytes (--max-buffered-bytes)",
+                         server->limits.max_buffered_bytes);
+    return 0;
+}
+
+static int check_body_size(const struct http_request *request, uint64_t size, struct error *err)
+{
+    uint64_t limit = conn_of(request)->server->limits.max_body_bytes;
+
+    if (size > limit)
+        return error_set(err, ERROR_TOO_LARGE,
+                         "the request body is larger than %" PRIu64 " bytes (--max-body-bytes)",
+                         limit);
+    return 0;
+}
+
+void http_collect_body(struct http_request *request, http_body_fn *done, void *arg)
+{
+    struct error err;
+
+    if (check_body_size(request, request->content_length, &err) < 0) {
+        conn_refuse(conn_of(request), &err);
+        return;
+    }
+    request->on_collected = done;
+    request->collected_arg = arg;
+    reply_continue(conn_of(request));
+}
+
+int request_collect(struct http_request *request, const char *data, size_t len, struct error *err)
+{
+    if (check_body_size(request, request->collected.len + len, err) < 0)
+        return -1;
+    buf_add(&request->collected, data, len);
+    return request->collected.failed ? error_no_memory(err) : request_charge(request, err);
+}
+
+static void drop_collected(struct http_request *request)
+{
+    struct error ignored;
+
+    request->on_collected = NULL;
+    buf_done(&request->collected);
+    (void)request_charge(request, &ignored);
+}
+
+void request_deliver_collected(struct http_request *request)
+{
+    char empty[1] = "";
+    struct buf *body = &request->collected;
+
+    request->on_collected(request->collected_arg, request, body->len ? body->data : empty,
+                          body->len);
+    drop_collected(request);
+}
+
+void request_release(struct http_request *request)
+{
+    const struct http_handler *handler = request->handler;
+
+    if (request->on_collected)
+        drop_collected(request);
+    request->handler = NULL;
+    request->body_paused = request->wants_writable = false;
+    if (handler)
+        handler->on_release(request->handler_arg,
+                            request->reply == REPLY_ENDED && !request->aborted);
+}
+
+void request_reset(struct http_request *request)
+{
+    set_charge(request, 0);
+    buf_done(&request->collected);
+    buf_reset(&request->head, KEEP_BYTES);
+    buf_reset(&request->reply_headers, KEEP_BYTES);
+    *request =
+        (struct http_request){.head = request->head, .reply_headers = request->reply_headers};
+}

@@ -1,0 +1,25 @@
+/* Who a command runs as. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "execd/base/arena.h"
+#include "execd/base/error.h"
+
+struct identity {
+    uid_t uid;
+    gid_t gid;
+    gid_t *groups;
+    size_t group_count;
+    const char *name; /* NULL for a uid without an account */
+    const char *home;
+};
+
+/* Checks the form only: "name", "uid", "name:group" or "uid:gid". */
+int identity_check(const char *user, struct error *err);
+/* Looks the account up, which may block. A uid without one gets the same number as its group. */
+int identity_resolve(struct arena *arena, const char *user, struct identity *identity,
+                     struct error *err);
+/* Becomes that user for good. Async-signal-safe; returns -1 with errno set. */
+int identity_assume(const struct identity *identity);

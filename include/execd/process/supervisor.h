@@ -1,0 +1,51 @@
+/* Owns every process: starts them, finds them by id, and decides how long their records stay. */
+#pragma once
+
+#include "execd/process/process.h"
+
+/* Command texts and unread up-front input, over all records. */
+#define SUPERVISOR_MAX_SPEC_BYTES (64 * MIB)
+
+struct event_base;
+struct supervisor;
+
+struct supervisor_limits {
+    uint64_t max_processes; /* with a living tree */
+    uint64_t max_records;   /* finished */
+    uint64_t log_bytes, log_total_bytes;
+};
+
+/*
+ * Borrows `state_dir`, which may be NULL. Raises the daemon's descriptor limit; commands get the
+ * original one, and the environment as it is now.
+ */
+int supervisor_new(struct event_base *base, const struct supervisor_limits *limits,
+                   const char *state_dir, struct supervisor **made, struct error *err);
+/* After every watcher has gone. */
+void supervisor_free(struct supervisor *supervisor);
+
+/*
+ * Gives a process that is still starting, or with `*joined` the one that has this id and spec
+ * already. Watch it before returning to the loop.
+ */
+int supervisor_start(struct supervisor *supervisor, const struct process_spec *spec,
+                     struct process **process, bool *joined, struct error *err);
+struct process *supervisor_find(const struct supervisor *supervisor, const char *id);
+/* Frees the id of a process whose tree is empty. Its watchers keep their view of it. */
+void supervisor_forget(struct supervisor *supervisor, struct process *process);
+/*
+ * The records in the order of their starts; begin with `*position` at 0. Records may come and go
+ * between calls.
+ */
+struct process *supervisor_next(const struct supervisor *supervisor, uint64_t *position);
+
+/* The environment that commands start from. */
+struct strings supervisor_env(const struct supervisor *supervisor);
+/* For what a request has to put aside, such as the head of a result, apart from the logs' budget.
+ */
+struct log_store *supervisor_scratch(const struct supervisor *supervisor);
+
+/* Refuses new processes and kills every tree. */
+void supervisor_stop(struct supervisor *supervisor, uint64_t grace_ms);
+/* After that: whether all trees and keepers have gone. */
+bool supervisor_stopped(struct supervisor *supervisor);

@@ -1,0 +1,96 @@
+/* What process.c and supervisor.c share. */
+#pragma once
+
+#include "execd/base/arena.h"
+#include "execd/process/supervisor.h"
+#include "keeper_pool.h"
+#include "launch.h"
+#include "pipes.h"
+
+#define ID_BUCKETS 1024
+
+struct supervisor {
+    struct event_base *base;
+    struct supervisor_limits limits;
+    struct arena arena;
+    struct launch_base launch;
+    const char *cwd;
+    struct keeper_pool *keepers;
+    struct log_store *logs, *scratch;
+    bool stopping;
+
+    struct list buckets[ID_BUCKETS];
+    struct process **by_start; /* every record, by serial */
+    size_t count, capacity;
+    uint64_t last_serial;
+
+    struct list live;
+    struct list delivered, undelivered; /* finished, oldest first */
+    size_t live_count, finished_count;
+    size_t spec_bytes;
+};
+
+enum leader_state {
+    LEADER_ALIVE,
+    LEADER_ENDED,
+};
+
+enum tree_state {
+    TREE_KEPT,
+    TREE_KILLING,
+    TREE_LOST, /* the keeper has died; the daemon sweeps up */
+    TREE_EMPTY,
+};
+
+/* The supervisor's view. */
+enum process_stage {
+    STAGE_LIVE,
+    STAGE_WATCHED, /* finished, and not yet free to go */
+    STAGE_RETIRED,
+    STAGE_FORGOTTEN,
+};
+
+struct process {
+    struct process_record record;
+    struct supervisor *supervisor;
+    unsigned references; /* the table's, each watcher's, and a running callback's */
+    struct arena arena;
+    struct list watchers;
+
+    enum process_stage stage;
+    struct list in_bucket, in_stage;
+    uint64_t serial;
+    uint8_t digest[SPEC_DIGEST_BYTES];
+    size_t text_bytes, input_bytes; /* charged to the supervisor */
+    bool delivered;
+    bool keep_failure;
+
+    struct keeper_link *keeper;
+    enum leader_state leader;
+    enum tree_state tree;
+    enum exit_reason cause; /* of a kill */
+    bool unkillable;
+    uint64_t asked, answered;
+    int answer_errnum;
+
+    struct output_log *log;
+    struct pipes pipes;
+
+    struct event *timer;
+    uint64_t started_ms, ended_ms;
+    uint64_t timeout_ms, idle_timeout_ms;
+    uint64_t grace_ms, timeout_grace_ms;
+    uint64_t give_up_at_ms;
+};
+
+/* process.c */
+/* Gives a process with one reference, whose keeper has its orders. */
+int process_new(struct supervisor *supervisor, const struct process_spec *spec,
+                struct process **made, struct error *err);
+void process_unref(struct process *process);
+/* The leader of a lost tree has fallen to the daemon, which has reaped it. */
+void process_leader_reaped(struct process *process, int status);
+
+/* supervisor.c */
+/* Call after any change to the process's tree, watchers or delivery. It may drop references. */
+void supervisor_review(struct process *process);

@@ -1,0 +1,483 @@
+/* A process's states, driven by its keeper's reports, its pipes and one timer. */
+#include <event2/event.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "execd/base/clock.h"
+#include "execd/base/log.h"
+#include "internal.h"
+
+/* How long after SIGKILL a tree may take to go. */
+#define GIVE_UP_MS 5000
+#define STRAY_SWEEP_MS 20
+#define UNKILLABLE_SWEEP_MS 1000
+
+const char *exit_reason_name(enum exit_reason reason)
+{
+    static const char *const names[] = {
+        [REASON_EXIT] = "exit",       [REASON_SIGNAL] = "signal",
+        [REASON_TIMEOUT] = "timeout", [REASON_IDLE_TIMEOUT] = "idle_timeout",
+        [REASON_KILLED] = "killed",   [REASON_LOST] = "lost",
+    };
+
+    return names[reason];
+}
+
+const struct process_record *process_record(const struct process *process)
+{
+    return &process->record;
+}
+
+struct output_log *process_log(const struct process *process)
+{
+    return process->log;
+}
+
+uint64_t process_duration_ms(const struct process *process)
+{
+    return (process->ended_ms ? process->ended_ms : clock_now_ms()) - process->started_ms;
+}
+
+static void release_input_charge(struct process *process)
+{
+    process->supervisor->spec_bytes -= process->input_bytes;
+    process->input_bytes = 0;
+}
+
+void process_unref(struct process *process)
+{
+    if (--process->references)
+        return;
+    release_input_charge(process);
+    process->supervisor->spec_bytes -= process->text_bytes;
+    if (process->keeper)
+        keeper_link_release(process->keeper);
+    pipes_close(&process->pipes);
+    event_drop(&process->timer);
+    output_log_free(process->log);
+    arena_done(&process->arena);
+    free(process);
+}
+
+void process_watch(struct process *process, struct process_watch *watch,
+                   void (*on_change)(struct process_watch *watch))
+{
+    *watch = (struct process_watch){.process = process, .on_change = on_change};
+    list_init(&watch->node);
+    list_append(&process->watchers, &watch->node);
+    process->references++;
+}
+
+void process_unwatch(struct process_watch *watch)
+{
+    list_remove(&watch->node);
+    supervisor_review(watch->process);
+    process_unref(watch->process);
+}
+
+void process_mark_delivered(struct process *process)
+{
+    process->delivered = !process->record.named;
+}
+
+/* The last thing that a callback does: the process may be gone afterwards. */
+static void announce(struct process *process)
+{
+    process->references++;
+    if (!process->pipes.input.len)
+        release_input_charge(process);
+    supervisor_review(process);
+    list_each (node, &process->watchers) {
+        struct process_watch *watch = container_of(node, struct process_watch, node);
+        watch->on_change(watch);
+    }
+    process_unref(process);
+}
+
+static void on_pipes_changed(struct pipes *pipes)
+{
+    announce(container_of(pipes, struct process, pipes));
+}
+
+static bool timeouts_apply(const struct process *process)
+{
+    return process->tree == TREE_KEPT && process->leader == LEADER_ALIVE;
+}
+
+static uint64_t total_deadline(const struct process *process)
+{
+    return process->timeout_ms ? process->started_ms + process->timeout_ms : CLOCK_NEVER;
+}
+
+/* Output does not move the timer: when it fires, this is simply worked out again. */
+static uint64_t idle_deadline(const struct process *process, uint64_t now)
+{
+    if (!process->idle_timeout_ms)
+        return CLOCK_NEVER;
+    return (process->pipes.held ? now : process->pipes.quiet_since_ms) + process->idle_timeout_ms;
+}
+
+static void arm_timer(struct process *process)
+{
+    uint64_t now = clock_now_ms(), deadline = CLOCK_NEVER;
+
+    if (timeouts_apply(process))
+        deadline = min_of(total_deadline(process), idle_deadline(process, now));
+    else if (process->tree == TREE_KILLING && !process->unkillable)
+        deadline = process->give_up_at_ms;
+    else if (process->tree == TREE_LOST)
+        deadline = now + (process->unkillable ? UNKILLABLE_SWEEP_MS : STRAY_SWEEP_MS);
+    timer_at(process->timer, deadline);
+}
+
+static void begin_kill(struct process *process, enum exit_reason cause, uint64_t grace_ms)
+{
+    struct order order = {.type = ORDER_KILL, .grace_ms = min_of(grace_ms, process->grace_ms)};
+    uint64_t give_up_at_ms = clock_now_ms() + order.grace_ms + GIVE_UP_MS;
+    struct error err;
+
+    if (process->tree == TREE_KEPT) {
+        process->tree = TREE_KILLING;
+        process->cause = cause;
+    } else if (process->tree != TREE_KILLING || give_up_at_ms >= process->give_up_at_ms) {
+        return;
+    }
+    process->give_up_at_ms = give_up_at_ms;
+    if (keeper_link_send(process->keeper, order, &err) < 0)
+        keeper_link_abandon(process->keeper);
+    arm_timer(process);
+}
+
+void process_kill(struct process *process, uint64_t grace_ms)
+{
+    begin_kill(process, REASON_KILLED, grace_ms);
+}
+
+bool process_unkillable(const struct process *process)
+{
+    return process->unkillable && process->record.tree_alive;
+}
+
+static void empty_tree(struct process *process)
+{
+    process->tree = TREE_EMPTY;
+    process->record.tree_alive = false;
+    if (process->keeper)
+        keeper_link_release(process->keeper);
+    process->keeper = NULL;
+    /* Whoever still holds a pipe was handed it from outside the tree. */
+    pipes_drain(&process->pipes);
+    pipes_close(&process->pipes);
+}
+
+static void fail(struct process *process, const struct spawn_failure *failure)
+{
+    static const char *const steps[] = {"setup", "user", "cwd", "exec"};
+    struct process_record *record = &process->record;
+
+    record->state = PROCESS_FAILED;
+    record->failure = *failure;
+    record->failure.error.code = ERROR_SPAWN_FAILED;
+    process->ended_ms = clock_now_ms();
+    empty_tree(process);
+    /* The message may quote the request, so it stays out of the log. */
+    log_event("process.failed", "id=%s step=%s errno=%d", record->id, steps[failure->step],
+              failure->error.errnum);
+}
+
+static void mark_running(struct process *process)
+{
+    process->record.state = PROCESS_RUNNING;
+    log_event("process.start", "id=%s pid=%d", process->record.id, process->record.pid);
+}
+
+static void end_leader(struct process *process, int status)
+{
+    struct process_record *record = &process->record;
+
+    process->leader = LEADER_ENDED;
+    record->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    record->exit_code = record->signal ? 128 + record->signal : WEXITSTATUS(status);
+}
+
+void process_leader_reaped(struct process *process, int status)
+{
+    if (process->leader == LEADER_ALIVE)
+        end_leader(process, status);
+}
+
+/* Moves to PROCESS_EXITED if it is time, and sets the timer for what comes next. */
+static void settle(struct process *process)
+{
+    struct process_record *record = &process->record;
+    bool ended = process->leader == LEADER_ENDED;
+
+    if (record->state == PROCESS_RUNNING &&
+        (process->tree == TREE_EMPTY ||
+         (ended && (process->tree == TREE_KEPT || process->unkillable)))) {
+        pipes_drain(&process->pipes);
+        record->state = PROCESS_EXITED;
+        record->exit_offset = output_log_end(process->log);
+        record->reason = process->cause   ? process->cause
+                         : record->signal ? REASON_SIGNAL
+                                          : REASON_EXIT;
+        process->ended_ms = clock_now_ms();
+        log_event("process.exit", "id=%s reason=%s exit_code=%d duration_ms=%" PRIu64, record->id,
+                  exit_reason_name(record->reason), record->exit_code,
+                  process_duration_ms(process));
+    }
+    arm_timer(process);
+}
+
+static void sweep_strays(struct process *process)
+{
+    if (!keeper_pool_kill_strays(process->supervisor->keepers, process->record.pid))
+        empty_tree(process);
+    else if (clock_now_ms() >= process->give_up_at_ms)
+        process->unkillable = true;
+}
+
+/* Without its keeper a tree can be neither told from others nor waited for, so it is ended. */
+static void lose_keeper(struct process *process)
+{
+    if (process->record.state == PROCESS_STARTING && !process->record.pid) {
+        struct spawn_failure failure = {.step = SPAWN_SETUP};
+        error_record(&failure.error, ERROR_SPAWN_FAILED, "the keeper ended before the start");
+        fail(process, &failure);
+        return;
+    }
+    if (process->record.state == PROCESS_STARTING)
+        mark_running(process);
+    log_event("process.keeper_lost", "id=%s", process->record.id);
+    keeper_link_release(process->keeper);
+    process->keeper = NULL;
+    process->tree = TREE_LOST;
+    process->give_up_at_ms = clock_now_ms() + GIVE_UP_MS;
+    if (!process->cause)
+        process->cause = REASON_LOST;
+    sweep_strays(process);
+}
+
+static void take_pipes(struct process *process, pid_t pid, int fds[PIPE_COUNT])
+{
+    struct error err;
+
+    process->record.pid = pid;
+    if (pipes_open(&process->pipes, process->supervisor->base, fds, &err) < 0) {
+        log_event("process.pipes_lost", "id=%s cause=\"%s\"", process->record.id, err.message);
+        pipes_close(&process->pipes);
+        begin_kill(process, REASON_LOST, 0);
+    }
+}
+
+static void on_report(void *arg, const struct report *report, int fds[PIPE_COUNT])
+{
+    struct process *process = arg;
+    struct process_usage *usage = &process->record.usage;
+
+    usage->cpu_ms = max_of(usage->cpu_ms, report->usage.cpu_ms);
+    usage->peak_memory_bytes = max_of(usage->peak_memory_bytes, report->usage.peak_memory_bytes);
+    switch (report->type) {
+    case REPORT_FORKED:
+        take_pipes(process, report->pid, fds);
+        return;
+    case REPORT_STARTED:
+        mark_running(process);
+        break;
+    case REPORT_FAILED:
+        fail(process, &report->failure);
+        break;
+    case REPORT_EXITED:
+        end_leader(process, report->status);
+        if (!report->killed && process->cause != REASON_LOST)
+            process->cause = REASON_NONE;
+        if (report->empty)
+            empty_tree(process);
+        break;
+    case REPORT_EMPTY:
+        empty_tree(process);
+        break;
+    case REPORT_DONE:
+        process->answered++;
+        process->answer_errnum = report->errnum;
+        break;
+    case REPORT_LOST:
+        lose_keeper(process);
+        break;
+    }
+    settle(process);
+    announce(process);
+}
+
+static void give_up(struct process *process)
+{
+    /* A keeper that hangs in its set-up, or that the command keeps stopped, is the obstacle. */
+    if (process->record.state == PROCESS_STARTING || keeper_link_was_stopped(process->keeper)) {
+        keeper_link_abandon(process->keeper);
+        process->give_up_at_ms = clock_now_ms() + GIVE_UP_MS;
+        return;
+    }
+    process->unkillable = true;
+    log_event("process.unkillable", "id=%s", process->record.id);
+}
+
+static void on_timer(int fd, short what, void *arg)
+{
+    struct process *process = arg;
+    uint64_t now = clock_now_ms();
+    (void)fd;
+    (void)what;
+
+    if (timeouts_apply(process) && now >= total_deadline(process))
+        begin_kill(process, REASON_TIMEOUT, process->timeout_grace_ms);
+    else if (timeouts_apply(process) && now >= idle_deadline(process, now))
+        begin_kill(process, REASON_IDLE_TIMEOUT, process->timeout_grace_ms);
+    else if (process->tree == TREE_KILLING && now >= process->give_up_at_ms)
+        give_up(process);
+    else if (process->tree == TREE_LOST)
+        sweep_strays(process);
+    settle(process);
+    announce(process);
+}
+
+void process_hold(struct process *process, uint64_t offset)
+{
+    pipes_hold(&process->pipes, offset);
+    if (offset == LOG_NO_PIN)
+        output_log_trim(process->log);
+}
+
+int process_write_input(struct process *process, const char *data, size_t len, size_t *taken,
+                        struct error *err)
+{
+    if (!process->record.tree_alive)
+        return error_set(err, ERROR_CONFLICT, "the process has exited");
+    if (pipes_write(&process->pipes, data, len, taken, err) < 0)
+        return -1;
+    process->record.stdin_bytes += *taken;
+    return 0;
+}
+
+void process_close_input(struct process *process)
+{
+    pipes_close_input(&process->pipes);
+}
+
+static int ask(struct process *process, struct order order, uint64_t *ticket, struct error *err)
+{
+    if (process->record.state == PROCESS_STARTING)
+        return error_set(err, ERROR_CONFLICT, "the process has not started yet");
+    if (!process->keeper)
+        return error_set(err, ERROR_CONFLICT, "the process has exited");
+    if (keeper_link_send(process->keeper, order, err) < 0)
+        return -1;
+    *ticket = ++process->asked;
+    return 0;
+}
+
+int process_signal(struct process *process, int signal, uint64_t *ticket, struct error *err)
+{
+    return ask(process, (struct order){.type = ORDER_SIGNAL, .signal = signal}, ticket, err);
+}
+
+int process_measure(struct process *process, uint64_t *ticket, struct error *err)
+{
+    return ask(process, (struct order){.type = ORDER_MEASURE}, ticket, err);
+}
+
+int process_answered(const struct process *process, uint64_t ticket, struct error *err)
+{
+    if (process->answered < ticket && process->keeper)
+        return 0;
+    if (process->answered < ticket || process->answer_errnum == ESRCH)
+        return error_set(err, ERROR_CONFLICT, "the process has exited");
+    if (process->answer_errnum)
+        return error_errno(err, process->answer_errnum, "signal the process");
+    return 1;
+}
+
+static int copy_text(struct process *process, const struct process_spec *spec, struct error *err)
+{
+    struct process_record *record = &process->record;
+    struct arena *arena = &process->arena;
+    const char *base = process->supervisor->cwd;
+
+    if (!spec->cwd)
+        record->cwd = base;
+    else if (*spec->cwd == '/' || *base != '/')
+        record->cwd = arena_copy(arena, spec->cwd, strlen(spec->cwd));
+    else
+        record->cwd = arena_join(arena, base[1] ? base : "", '/', spec->cwd);
+    if (spec->command) {
+        record->command = arena_copy(arena, spec->command, strlen(spec->command));
+        return record->cwd && record->command ? 0 : error_no_memory(err);
+    }
+
+    const char **argv = arena_alloc(arena, process->text_bytes, 1);
+    if (!record->cwd || !argv)
+        return error_no_memory(err);
+    char *text = (char *)(argv + spec->argv.count);
+    for (size_t i = 0; i < spec->argv.count; i++) {
+        argv[i] = text;
+        text = stpcpy(text, spec->argv.items[i]) + 1;
+    }
+    record->argv = (struct strings){argv, spec->argv.count};
+    return 0;
+}
+
+static int launch(struct process *process, const struct process_spec *spec, struct error *err)
+{
+    struct supervisor *supervisor = process->supervisor;
+
+    process->log = output_log_new(supervisor->logs, supervisor->limits.log_bytes);
+    process->timer = evtimer_new(supervisor->base, on_timer, process);
+    if (pipes_init(&process->pipes, process->log, spec, on_pipes_changed, err) < 0 ||
+        copy_text(process, spec, err) < 0)
+        return -1;
+    if (!process->log || !process->timer)
+        return error_no_memory(err);
+    scoped_fd int launch_fd =
+        launch_encode(spec, spec->cwd ? process->record.cwd : NULL, &supervisor->launch, err);
+    if (launch_fd < 0)
+        return -1;
+    return keeper_link_start(supervisor->keepers, launch_fd, on_report, process, &process->keeper,
+                             err);
+}
+
+int process_new(struct supervisor *supervisor, const struct process_spec *spec,
+                struct process **made, struct error *err)
+{
+    struct process *process = calloc(1, sizeof *process);
+
+    if (!process)
+        return error_no_memory(err);
+    process->record = (struct process_record){.named = spec->id != NULL,
+                                              .tag = spec->tag,
+                                              .tree_alive = true,
+                                              .started_unix_ms = clock_unix_ms(),
+                                              .stdin_bytes = spec->input.len,
+                                              .exit_code = -1};
+    process->supervisor = supervisor;
+    process->references = 1;
+    list_init(&process->watchers);
+    list_init(&process->in_bucket);
+    list_init(&process->in_stage);
+    process->keep_failure = spec->keep_failure;
+    process->started_ms = clock_now_ms();
+    process->timeout_ms = spec->timeout_ms;
+    process->idle_timeout_ms = spec->idle_timeout_ms;
+    process->grace_ms = spec->kill_grace_ms;
+    process->timeout_grace_ms = spec->hard_timeout ? 0 : spec->kill_grace_ms;
+    process->input_bytes = spec->input.len;
+    process->text_bytes = process_spec_bytes(spec) - spec->input.len;
+    supervisor->spec_bytes += process->input_bytes + process->text_bytes;
+
+    if (launch(process, spec, err) < 0) {
+        process_unref(process);
+        return -1;
+    }
+    arm_timer(process);
+    *made = process;
+    return 0;
+}

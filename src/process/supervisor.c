@@ -1,0 +1,283 @@
+#include <inttypes.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "execd/base/codec.h"
+#include "internal.h"
+
+#define SCRATCH_BYTES (256 * MIB)
+#define SMALL_SPEC_BYTES (16 * KIB)
+#define RANDOM_ID_BYTES 16
+
+#ifndef GRND_INSECURE
+#define GRND_INSECURE 4
+#endif
+
+static size_t bucket_of(const char *id)
+{
+    size_t hash = 0;
+
+    for (; *id; id++)
+        hash = hash * 131 + (unsigned char)*id;
+    return hash % ID_BUCKETS;
+}
+
+struct process *supervisor_find(const struct supervisor *supervisor, const char *id)
+{
+    list_each (node, &supervisor->buckets[bucket_of(id)]) {
+        struct process *process = container_of(node, struct process, in_bucket);
+        if (strcmp(process->record.id, id) == 0)
+            return process;
+    }
+    return NULL;
+}
+
+/* The index of the first record with a greater serial. */
+static size_t index_after(const struct supervisor *supervisor, uint64_t serial)
+{
+    size_t low = 0;
+
+    for (size_t high = supervisor->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (supervisor->by_start[middle]->serial <= serial)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct process *supervisor_next(const struct supervisor *supervisor, uint64_t *position)
+{
+    size_t index = index_after(supervisor, *position);
+
+    if (index == supervisor->count)
+        return NULL;
+    *position = supervisor->by_start[index]->serial;
+    return supervisor->by_start[index];
+}
+
+void supervisor_forget(struct supervisor *supervisor, struct process *process)
+{
+    if (process->stage == STAGE_FORGOTTEN)
+        return;
+    size_t next = index_after(supervisor, process->serial);
+    memmove(supervisor->by_start + next - 1, supervisor->by_start + next,
+            (supervisor->count - next) * sizeof(struct process *));
+    supervisor->count--;
+    supervisor->live_count -= process->stage == STAGE_LIVE;
+    supervisor->finished_count -= process->stage == STAGE_RETIRED;
+    process->stage = STAGE_FORGOTTEN;
+    list_remove(&process->in_bucket);
+    list_remove(&process->in_stage);
+    process_unref(process);
+}
+
+/* Drops the finished record that will be missed least, among those of at least some size. */
+static bool drop_finished(struct supervisor *supervisor, size_t min_text_bytes)
+{
+    const struct list *lists[] = {&supervisor->delivered, &supervisor->undelivered};
+
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        list_each (node, lists[i]) {
+            struct process *process = container_of(node, struct process, in_stage);
+            if (process->text_bytes >= min_text_bytes) {
+                supervisor_forget(supervisor, process);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+void supervisor_review(struct process *process)
+{
+    struct supervisor *supervisor = process->supervisor;
+
+    if (process->record.tree_alive || process->stage == STAGE_FORGOTTEN)
+        return;
+    if (process->record.state == PROCESS_FAILED && !process->keep_failure) {
+        supervisor_forget(supervisor, process);
+        return;
+    }
+    if (process->stage == STAGE_LIVE) {
+        supervisor->live_count--;
+        list_remove(&process->in_stage);
+        process->stage = STAGE_WATCHED;
+        output_log_finish(process->log, LOG_FINISHED);
+    }
+    /* Whether the exit was delivered is known only when its watchers are through. */
+    if (!list_empty(&process->watchers) || (process->stage == STAGE_RETIRED && !process->delivered))
+        return;
+    supervisor->finished_count += process->stage != STAGE_RETIRED;
+    process->stage = STAGE_RETIRED;
+    list_append(process->delivered ? &supervisor->delivered : &supervisor->undelivered,
+                &process->in_stage);
+    if (process->delivered)
+        output_log_finish(process->log, LOG_DELIVERED);
+    while (supervisor->finished_count > supervisor->limits.max_records &&
+           drop_finished(supervisor, 0))
+        ;
+}
+
+/* Makes room for one more process, or says which limit is in the way. */
+static int admit(struct supervisor *supervisor, const struct process_spec *spec, struct error *err)
+{
+    size_t bytes = process_spec_bytes(spec);
+
+    if (supervisor->stopping)
+        return error_set(err, ERROR_BUSY, "the daemon is shutting down");
+    if (supervisor->live_count >= supervisor->limits.max_processes)
+        return error_set(err, ERROR_BUSY,
+                         "too many live processes: the limit is %" PRIu64 " (--max-processes)",
+                         supervisor->limits.max_processes);
+    /* A small spec is always let in, and never dropped for a large one: their number is limited. */
+    while (bytes >= SMALL_SPEC_BYTES &&
+           supervisor->spec_bytes + bytes > SUPERVISOR_MAX_SPEC_BYTES) {
+        if (!drop_finished(supervisor, SMALL_SPEC_BYTES))
+            return error_set(err, ERROR_BUSY,
+                             "commands and unread input would hold more than %zu bytes",
+                             SUPERVISOR_MAX_SPEC_BYTES);
+    }
+    if (supervisor->count == supervisor->capacity) {
+        size_t capacity = supervisor->capacity * 2 + 16;
+        struct process **grown = realloc(supervisor->by_start, capacity * sizeof(struct process *));
+        if (!grown)
+            return error_no_memory(err);
+        supervisor->by_start = grown;
+        supervisor->capacity = capacity;
+    }
+    return 0;
+}
+
+/* Straight from the kernel, with no state here that a clone of the sandbox would share. */
+static int make_id(char id[PROCESS_ID_MAX + 1], struct error *err)
+{
+    unsigned char random[RANDOM_ID_BYTES];
+
+    /* A fresh VM may have no entropy yet, and waiting for it would stop the loop. */
+    if (getrandom(random, sizeof random, GRND_INSECURE) < 0 &&
+        getrandom(random, sizeof random, 0) < 0)
+        return error_errno(err, errno, "make an id");
+    hex_encode(id, random, sizeof random);
+    return 0;
+}
+
+int supervisor_start(struct supervisor *supervisor, const struct process_spec *spec,
+                     struct process **process, bool *joined, struct error *err)
+{
+    uint8_t digest[SPEC_DIGEST_BYTES] = {0};
+    char id[PROCESS_ID_MAX + 1];
+
+    if (process_spec_check(spec, err) < 0 ||
+        (spec->id ? process_spec_digest(spec, digest, err) : make_id(id, err)) < 0)
+        return -1;
+    struct process *found = spec->id ? supervisor_find(supervisor, spec->id) : NULL;
+    if (found && memcmp(found->digest, digest, sizeof digest) != 0)
+        return error_set(err, ERROR_CONFLICT, "process %s exists with another spec", spec->id);
+    *joined = found != NULL;
+    if (found) {
+        *process = found;
+        return 0;
+    }
+
+    struct process *made;
+    if (admit(supervisor, spec, err) < 0 || process_new(supervisor, spec, &made, err) < 0)
+        return -1;
+    (void)stpcpy(made->record.id, spec->id ? spec->id : id);
+    memcpy(made->digest, digest, sizeof digest);
+    made->serial = ++supervisor->last_serial;
+    supervisor->by_start[supervisor->count++] = made;
+    list_append(&supervisor->buckets[bucket_of(made->record.id)], &made->in_bucket);
+    list_append(&supervisor->live, &made->in_stage);
+    supervisor->live_count++;
+    *process = made;
+    return 0;
+}
+
+struct strings supervisor_env(const struct supervisor *supervisor)
+{
+    return supervisor->launch.env;
+}
+
+struct log_store *supervisor_scratch(const struct supervisor *supervisor)
+{
+    return supervisor->scratch;
+}
+
+void supervisor_stop(struct supervisor *supervisor, uint64_t grace_ms)
+{
+    supervisor->stopping = true;
+    list_each (node, &supervisor->live)
+        process_kill(container_of(node, struct process, in_stage), grace_ms);
+}
+
+bool supervisor_stopped(struct supervisor *supervisor)
+{
+    return keeper_pool_wind_down(supervisor->keepers) && !supervisor->live_count;
+}
+
+static void on_orphan(void *arg, pid_t pid, int status)
+{
+    struct supervisor *supervisor = arg;
+
+    list_each (node, &supervisor->live) {
+        struct process *process = container_of(node, struct process, in_stage);
+        if (process->record.pid == pid)
+            process_leader_reaped(process, status);
+    }
+}
+
+static void inherit(struct supervisor *supervisor)
+{
+    struct launch_base *launch = &supervisor->launch;
+    scoped_mem char *cwd = getcwd(NULL, 0);
+
+    supervisor->cwd = cwd ? arena_copy(&supervisor->arena, cwd, strlen(cwd)) : ".";
+    launch->env.items = (const char **)environ;
+    while (environ[launch->env.count])
+        launch->env.count++;
+    (void)getrlimit(RLIMIT_NOFILE, &launch->open_files);
+    (void)setrlimit(RLIMIT_NOFILE,
+                    &(struct rlimit){launch->open_files.rlim_max, launch->open_files.rlim_max});
+}
+
+int supervisor_new(struct event_base *base, const struct supervisor_limits *limits,
+                   const char *state_dir, struct supervisor **made, struct error *err)
+{
+    struct supervisor *supervisor = calloc(1, sizeof *supervisor);
+
+    if (!supervisor)
+        return error_no_memory(err);
+    supervisor->base = base;
+    supervisor->limits = *limits;
+    for (size_t i = 0; i < ID_BUCKETS; i++)
+        list_init(&supervisor->buckets[i]);
+    list_init(&supervisor->live);
+    list_init(&supervisor->delivered);
+    list_init(&supervisor->undelivered);
+    inherit(supervisor);
+    supervisor->logs = log_store_new(state_dir, limits->log_total_bytes);
+    supervisor->scratch = log_store_new(state_dir, SCRATCH_BYTES);
+    supervisor->keepers = keeper_pool_new(base, on_orphan, supervisor);
+    if (!supervisor->cwd || !supervisor->logs || !supervisor->scratch || !supervisor->keepers) {
+        supervisor_free(supervisor);
+        return error_no_memory(err);
+    }
+    *made = supervisor;
+    return 0;
+}
+
+void supervisor_free(struct supervisor *supervisor)
+{
+    if (!supervisor)
+        return;
+    while (supervisor->count)
+        supervisor_forget(supervisor, supervisor->by_start[supervisor->count - 1]);
+    keeper_pool_free(supervisor->keepers);
+    log_store_free(supervisor->logs);
+    log_store_free(supervisor->scratch);
+    arena_done(&supervisor->arena);
+    free(supervisor->by_start);
+    free(supervisor);
+}

@@ -1,0 +1,56 @@
+/*
+ * The messages between the daemon and a keeper, over a SOCK_SEQPACKET pair.
+ *
+ * ORDER_START is answered by REPORT_FORKED and REPORT_STARTED, or ends in REPORT_FAILED. Then come
+ * REPORT_EXITED and, unless that said `empty`, REPORT_EMPTY. After those the keeper is idle: it
+ * ignores orders that were meant for the tree it had, and waits for the next ORDER_START.
+ */
+#pragma once
+
+#include "execd/process/record.h"
+
+#define KEEPER_SOCKET_FD 3
+
+/* The daemon's ends of a command's pipes, in the order they are sent. */
+enum pipe_end {
+    PIPE_STDOUT,
+    PIPE_STDERR,
+    PIPE_STDIN, /* only if it was asked for */
+    PIPE_COUNT,
+};
+
+struct order {
+    enum order_type {
+        ORDER_START, /* with the launch memfd */
+        ORDER_KILL,
+        ORDER_SIGNAL,  /* answered by REPORT_DONE */
+        ORDER_MEASURE, /* answered by REPORT_DONE */
+    } type;
+    int signal;
+    uint64_t grace_ms;
+};
+
+struct report {
+    enum report_type {
+        REPORT_FORKED, /* with the pipes */
+        REPORT_STARTED,
+        REPORT_FAILED,
+        REPORT_EXITED,
+        REPORT_EMPTY,
+        REPORT_DONE,
+        REPORT_LOST, /* never sent: the daemon makes it up when the keeper has died */
+    } type;
+    pid_t pid;
+    int status;  /* from wait */
+    bool empty;  /* the tree is, too */
+    bool killed; /* a kill had begun before the leader ended */
+    int errnum;  /* of a signal */
+    struct process_usage usage;
+    struct spawn_failure failure;
+};
+
+/* Async-signal-safe. Sends each descriptor up to the first -1. Returns -1 with errno set. */
+int wire_send(int socket, const void *message, size_t size, const int *fds, size_t count);
+/* Returns 1, 0 at the end, or -1 with errno set. Slots without a descriptor get -1. */
+int wire_receive(int socket, void *message, size_t size, int fds[PIPE_COUNT]);
+void wire_close_fds(int fds[PIPE_COUNT]);

@@ -1,0 +1,168 @@
+AM_CPPFLAGS = -include config.h -I$(srcdir)/include -DSOURCE_DIR='"$(srcdir)"' \
+	$(DEPS_CFLAGS) $(LLHTTP_CFLAGS)
+AM_CFLAGS = -std=gnu11 $(WARNING_CFLAGS) $(SAFETY_CFLAGS)
+AM_LDFLAGS = $(SAFETY_LDFLAGS)
+ARFLAGS = cr
+LDADD = libexecd.a $(LLHTTP_LIBS) $(DEPS_LIBS)
+
+bin_PROGRAMS = execd
+execd_SOURCES = \
+	src/daemon/check.c \
+	src/daemon/check.h \
+	src/daemon/daemon.c \
+	src/daemon/daemon.h \
+	src/daemon/listeners.c \
+	src/daemon/listeners.h \
+	src/daemon/main.c \
+	src/daemon/options.c \
+	src/daemon/options.h \
+	src/daemon/secrets.c \
+	src/daemon/secrets.h
+
+# All but the daemon's wiring, so that unit tests can link it.
+noinst_LIBRARIES = libexecd.a
+libexecd_a_SOURCES = \
+	include/execd/api/access.h \
+	include/execd/api/api.h \
+	include/execd/api/fields.h \
+	include/execd/api/follower.h \
+	include/execd/api/opensandbox/opensandbox.h \
+	include/execd/api/v1/v1.h \
+	include/execd/base/arena.h \
+	include/execd/base/buf.h \
+	include/execd/base/clock.h \
+	include/execd/base/codec.h \
+	include/execd/base/env.h \
+	include/execd/base/error.h \
+	include/execd/base/fd.h \
+	include/execd/base/json_parser.h \
+	include/execd/base/json_writer.h \
+	include/execd/base/list.h \
+	include/execd/base/log.h \
+	include/execd/base/signals.h \
+	include/execd/base/utf8.h \
+	include/execd/base/util.h \
+	include/execd/confine/identity.h \
+	include/execd/http/address.h \
+	include/execd/http/request.h \
+	include/execd/http/server.h \
+	include/execd/http/url.h \
+	include/execd/process/cursor.h \
+	include/execd/process/excerpt.h \
+	include/execd/process/keeper.h \
+	include/execd/process/log.h \
+	include/execd/process/process.h \
+	include/execd/process/record.h \
+	include/execd/process/spec.h \
+	include/execd/process/supervisor.h \
+	src/api/access.c \
+	src/api/api.c \
+	src/api/call.c \
+	src/api/fields.c \
+	src/api/follower.c \
+	src/api/opensandbox/command.c \
+	src/api/opensandbox/control.c \
+	src/api/opensandbox/env_file.c \
+	src/api/opensandbox/env_file.h \
+	src/api/opensandbox/events.c \
+	src/api/opensandbox/events.h \
+	src/api/opensandbox/expand.c \
+	src/api/opensandbox/expand.h \
+	src/api/opensandbox/internal.h \
+	src/api/opensandbox/lines.c \
+	src/api/opensandbox/lines.h \
+	src/api/opensandbox/opensandbox.c \
+	src/api/v1/about.c \
+	src/api/v1/control.c \
+	src/api/v1/internal.h \
+	src/api/v1/list.c \
+	src/api/v1/reading.c \
+	src/api/v1/record.c \
+	src/api/v1/result.c \
+	src/api/v1/start.c \
+	src/api/v1/stdin.c \
+	src/api/v1/stream.c \
+	src/api/v1/v1.c \
+	src/base/arena.c \
+	src/base/buf.c \
+	src/base/clock.c \
+	src/base/codec.c \
+	src/base/env.c \
+	src/base/error.c \
+	src/base/fd.c \
+	src/base/json_parser.c \
+	src/base/json_writer.c \
+	src/base/log.c \
+	src/base/signals.c \
+	src/base/utf8.c \
+	src/confine/identity.c \
+	src/http/address.c \
+	src/http/conn.c \
+	src/http/conn.h \
+	src/http/parser.c \
+	src/http/reply.c \
+	src/http/request.c \
+	src/http/server.c \
+	src/http/url.c \
+	src/process/cursor.c \
+	src/process/excerpt.c \
+	src/process/internal.h \
+	src/process/keeper.c \
+	src/process/keeper_pool.c \
+	src/process/keeper_pool.h \
+	src/process/launch.c \
+	src/process/launch.h \
+	src/process/log.c \
+	src/process/log_block.h \
+	src/process/log_store.c \
+	src/process/pipes.c \
+	src/process/pipes.h \
+	src/process/process.c \
+	src/process/program.c \
+	src/process/program.h \
+	src/process/spawn.c \
+	src/process/spawn.h \
+	src/process/spec.c \
+	src/process/spill.c \
+	src/process/spill.h \
+	src/process/supervisor.c \
+	src/process/tree.c \
+	src/process/tree.h \
+	src/process/wire.c \
+	src/process/wire.h
+
+embedded = src/api/v1/crib.txt src/api/v1/openapi.json
+src/api/v1/about.$(OBJEXT): $(embedded)
+
+if COMPILE_LLHTTP
+# Not our code, so not under our warnings.
+llhttp_objects = llhttp/api.o llhttp/http.o llhttp/llhttp.o
+libexecd_a_LIBADD = $(llhttp_objects)
+CLEANFILES = $(llhttp_objects)
+$(llhttp_objects):
+	$(AM_V_CC)$(MKDIR_P) llhttp && $(CC) $(LLHTTP_CFLAGS) $(CPPFLAGS) $(SAFETY_CFLAGS) $(CFLAGS) \
+		-c -o $@ "$(LLHTTP_SOURCE_DIR)/`basename $@ .o`.c"
+endif
+
+if HAVE_CMOCKA
+check_PROGRAMS = test/unit/base_test test/unit/log_test test/unit/routes_test
+TESTS = $(check_PROGRAMS)
+AM_CPPFLAGS += $(CMOCKA_CFLAGS)
+test_unit_base_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
+test_unit_log_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
+test_unit_routes_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
+else
+check-local:
+	@echo "The unit tests need cmocka: run scripts/deps test, then configure again." >&2; exit 1
+endif
+
+# What clang-tidy needs to see the code as the compiler does, from the build folder.
+print-cflags:
+	@printf '%s\n' $(DEFS) -I. $(AM_CPPFLAGS) -std=gnu11
+.PHONY: print-cflags
+
+dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/configuration.md \
+	docs/opensandbox.md docs/performance.md
+EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
+	test/api test/bench test/sdk test/support test/unit/unit.h \
+	test/conftest.py test/pytest.ini test/requirements.txt

@@ -1,0 +1,71 @@
+/* What the dialects share: finding the route, checking access, decoding, and error replies. */
+#pragma once
+
+#include "execd/api/access.h"
+#include "execd/api/fields.h"
+#include "execd/base/buf.h"
+#include "execd/http/request.h"
+#include "execd/http/server.h"
+#include "execd/http/url.h"
+
+struct call;
+
+struct route {
+    const char *method; /* GET serves HEAD as well */
+    const char *pattern;
+    /* Replies, or attaches something that will, or returns -1. `args` lasts for this call. */
+    int (*handle)(struct call *call, const void *args, struct error *err);
+    size_t args_size;
+    const struct field *query;
+    const struct field *body; /* NULL: the body is not JSON, and is left to the handler */
+    bool open;                /* needs no token */
+};
+
+struct dialect {
+    const struct route *const *routes; /* ends with NULL */
+    bool lenient;                      /* unknown fields and parameters are ignored */
+    void (*reply_error)(struct call *call, const struct error *err);
+};
+
+struct mount {
+    const struct dialect *dialect;
+    const void *settings; /* the dialect's own */
+};
+
+/* Borrows all that it points to. */
+struct api {
+    struct event_base *base;
+    struct supervisor *supervisor;
+    struct access access;
+    const struct mount *mounts; /* the first answers for unknown routes */
+    size_t mount_count;
+    struct buf buffer;
+};
+
+/* One request on its way through a route. It may be copied, but `params` last for the handler. */
+struct call {
+    struct api *api;
+    struct http_request *request;
+    const struct mount *mount;
+    const struct route *route;
+    const char *params[URL_MAX_CAPTURES];
+};
+
+struct http_service api_service(struct api *api);
+void api_done(struct api *api);
+
+/* The one buffer in which replies are built, emptied. Send it before returning to the loop. */
+struct buf *call_buffer(const struct call *call);
+/* Ends the JSON with a newline and sends it. */
+void call_reply_json(struct call *call, int status, struct buf *json);
+void call_reply_empty(struct call *call, int status);
+/* The head of a reply that must reach the client as it is written. */
+void call_start_stream(struct call *call, const char *content_type);
+/* An error reply in the route's dialect or, if the reply has begun, a cut-off one. */
+void call_fail(struct call *call, const struct error *err);
+
+/* For the dialects' reply_error. */
+int error_status(enum error_code code);
+const char *error_name(enum error_code code);
+/* Opens {"code","message"} in the call's buffer, for the caller to close. */
+struct buf *call_open_error(struct call *call, const char *code, const char *message);

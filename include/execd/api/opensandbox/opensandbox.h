@@ -1,0 +1,15 @@
+/* The protocol of OpenSandbox's execd, which that project's SDKs speak. */
+#pragma once
+
+#include "execd/api/api.h"
+
+enum line_endings {
+    LINE_ENDINGS_KEEP,
+    LINE_ENDINGS_STRIP,
+};
+
+struct opensandbox_settings {
+    enum line_endings line_endings;
+};
+
+extern const struct dialect opensandbox_dialect;

@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# What the scripts share. Source it; it changes no directory.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/execd
+venv=$root/build/venv
+export PYTHONDONTWRITEBYTECODE=1
+
+say() {
+    printf '== %s\n' "$*" >&2
+}
+
+die() {
+    printf '%s: %s\n' "${0##*/}" "$*" >&2
+    exit 1
+}
+
+# Runs a command and shows its output only if it fails.
+quietly() {
+    local output status=0
+    output=$("$@" 2>&1) || status=$?
+    if ((status)); then
+        printf '%s\n' "$output" >&2
+    fi
+    return "$status"
+}
+
+# build_in DIR [CONFIGURE FLAGS...]: leaves DIR/execd, doing only what is out of date.
+build_in() {
+    local dir=$1
+    shift
+    if [[ ! -f $root/configure || ! -f $root/Makefile.in ]]; then
+        say "generating configure"
+        (cd "$root" && quietly autoreconf -i)
+    fi
+    if [[ -f $root/config.status ]]; then
+        say "cleaning the build in the source folder: autotools cannot have both kinds"
+        quietly make -C "$root" distclean
+    fi
+    mkdir -p "$dir"
+    if [[ ! -f $dir/Makefile || ! -f $dir/.flags || $(<"$dir/.flags") != "$root $*" ]]; then
+        say "configuring ${dir#"$root"/}"
+        # A relative path, since configure refuses one with spaces.
+        local up
+        up=$(sed 's|[^/][^/]*|..|g' <<<"${dir#"$root"/}")
+        (cd "$dir" && quietly "$up/configure" "$@" && quietly make clean)
+        printf '%s\n' "$root $*" >"$dir/.flags"
+    fi
+    make -C "$dir" --no-print-directory -s -j"$(nproc)" >&2
+}
+
+# Leaves $venv with the pinned packages.
+make_venv() {
+    local pins=$root/test/requirements.txt
+    if ! cmp -s "$pins" "$venv/requirements.txt" || ! "$venv/bin/python" -c '' 2>/dev/null; then
+        say "installing Python packages into build/venv"
+        python3 -m venv --clear "$venv"
+        quietly "$venv/bin/python" -m pip install -r "$pins"
+        cp "$pins" "$venv/requirements.txt"
+    fi
+}

@@ -1,0 +1,170 @@
+#include "execd/api/follower.h"
+
+#include <event2/event.h>
+
+#include "execd/base/clock.h"
+
+#define MEASURE_WAIT_MS 100
+
+void follower_step(struct follower *follower)
+{
+    struct error err;
+
+    if (!http_open(follower->call.request))
+        return;
+    http_resume_body(follower->call.request);
+    if (follower->kind->step(follower, &err) < 0)
+        call_fail(&follower->call, &err);
+}
+
+static void on_change(struct process_watch *watch)
+{
+    follower_step(container_of(watch, struct follower, watch));
+}
+
+static void on_timer(int fd, short what, void *arg)
+{
+    struct follower *follower = arg;
+    (void)fd;
+    (void)what;
+
+    follower->wake_at_ms = CLOCK_NEVER;
+    follower_step(follower);
+}
+
+static void on_writable(void *arg)
+{
+    follower_step(arg);
+}
+
+static size_t on_body(void *arg, const char *data, size_t len)
+{
+    struct follower *follower = arg;
+    struct error err;
+    size_t taken = len;
+
+    if (follower->kind->take_body(follower, data, len, &taken, &err) < 0)
+        call_fail(&follower->call, &err);
+    return taken;
+}
+
+static void on_body_end(void *arg)
+{
+    struct follower *follower = arg;
+
+    follower->body_ended = true;
+    follower_step(follower);
+}
+
+static void on_release(void *arg, bool answered)
+{
+    struct follower *follower = arg;
+
+    if (follower->kind->done)
+        follower->kind->done(follower);
+    if (follower->process) {
+        follower_advance(follower, LOG_NO_PIN);
+        if (follower->kill_on_leave && !answered)
+            process_kill(follower->process, PROCESS_OWN_GRACE);
+        process_unwatch(&follower->watch);
+    }
+    event_drop(&follower->timer);
+    free(follower);
+}
+
+void *follower_new(struct call *call, const struct follower_kind *kind, struct error *err)
+{
+    static const struct http_handler plain = {.on_writable = on_writable, .on_release = on_release};
+    static const struct http_handler with_body = {on_body, on_body_end, on_writable, on_release};
+    struct follower *follower = calloc(1, kind->size);
+
+    if (!follower || !(follower->timer = evtimer_new(call->api->base, on_timer, follower))) {
+        free(follower);
+        (void)error_no_memory(err);
+        return NULL;
+    }
+    follower->kind = kind;
+    follower->call = (struct call){call->api, call->request, call->mount, call->route, {0}};
+    follower->wake_at_ms = CLOCK_NEVER;
+    http_attach(call->request, kind->take_body ? &with_body : &plain, follower);
+    return follower;
+}
+
+void follower_watch(struct follower *follower, struct process *process)
+{
+    follower->process = process;
+    follower->record = process_record(process);
+    process_watch(process, &follower->watch, on_change);
+}
+
+int follower_start(struct follower *follower, const struct process_spec *spec, bool hold,
+                   struct error *err)
+{
+    struct process *process;
+
+    if (supervisor_start(follower->call.api->supervisor, spec, &process, &follower->joined, err) <
+        0)
+        return -1;
+    follower_watch(follower, process);
+    follower->holds = hold && !follower->joined;
+    follower_advance(follower, 0);
+    return 0;
+}
+
+void follower_advance(struct follower *follower, uint64_t offset)
+{
+    if (follower->holds)
+        process_hold(follower->process, offset);
+    follower->holds &= offset != LOG_NO_PIN;
+}
+
+bool follower_due(struct follower *follower, uint64_t deadline_ms)
+{
+    if (deadline_ms <= clock_now_ms())
+        return true;
+    /* An earlier wake-up stands: its step asks again. So a busy stream never touches the timer. */
+    if (deadline_ms < follower->wake_at_ms) {
+        follower->wake_at_ms = deadline_ms;
+        timer_at(follower->timer, deadline_ms);
+    }
+    return false;
+}
+
+int follower_started(const struct follower *follower, struct error *err)
+{
+    if (follower->record->state != PROCESS_FAILED)
+        return follower->record->state != PROCESS_STARTING;
+    *err = follower->record->failure.error;
+    return -1;
+}
+
+bool follower_measured(struct follower *follower)
+{
+    struct error ignored;
+
+    if (!follower->usage_ticket) {
+        if (process_measure(follower->process, &follower->usage_ticket, &ignored) < 0)
+            return true;
+        follower->usage_deadline_ms = clock_now_ms() + MEASURE_WAIT_MS;
+    }
+    return process_answered(follower->process, follower->usage_ticket, &ignored) != 0 ||
+           follower_due(follower, follower->usage_deadline_ms);
+}
+
+int follower_killed(const struct follower *follower, struct error *err)
+{
+    if (process_unkillable(follower->process))
+        return error_set(err, ERROR_INTERNAL,
+                         "process %s: a part of its tree has outlived SIGKILL; it may belong to "
+                         "another user, or be stuck in the kernel",
+                         follower->record->id);
+    return !follower->record->tree_alive;
+}
+
+bool follower_may_write(struct follower *follower, size_t work)
+{
+    if (work < FOLLOWER_TURN_BYTES)
+        return http_writable(follower->call.request);
+    http_want_writable(follower->call.request);
+    return false;
+}

@@ -1,0 +1,15 @@
+/* $NAME and ${NAME}, as the dialect reads them in paths and in the env file. */
+#pragma once
+
+#include "execd/base/arena.h"
+#include "execd/base/buf.h"
+#include "execd/base/error.h"
+#include "execd/base/util.h"
+
+/* The length of the variable name that `text` starts with, or 0. */
+size_t variable_name_length(const char *text);
+/* If `text` starts with a reference, sets `name` and returns the reference's length; else 0. */
+size_t variable_reference(const char *text, struct bytes *name);
+/* Expands variables from `env`, then a leading ~ to `home`. An undefined variable is an error. */
+int expand_path(struct arena *arena, const char *path, struct strings env, const char *home,
+                const char **expanded, struct error *err);

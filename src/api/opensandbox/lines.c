@@ -1,0 +1,133 @@
+#include "lines.h"
+
+#include "events.h"
+#include "execd/base/json_writer.h"
+
+void lines_init(struct lines *lines, struct output_log *log, struct log_store *scratch, bool strip)
+{
+    *lines = (struct lines){.log = log, .scratch = scratch, .strip = strip};
+}
+
+void lines_done(struct lines *lines)
+{
+    output_log_free(lines->sending);
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        output_log_free(lines->unfinished[stream]);
+}
+
+static bool keep(struct lines *lines, enum stream stream, const char *data, size_t len)
+{
+    struct output_log **line = &lines->unfinished[stream];
+
+    if (!*line && !(*line = output_log_new(lines->scratch, MAX_LINE_BYTES)))
+        return false;
+    output_log_pin(*line, 0);
+    output_log_append(*line, stream, data, len);
+    output_log_trim(*line);
+    return true;
+}
+
+static void begin_sending(struct lines *lines, enum stream stream, struct buf *out)
+{
+    lines->sending = lines->unfinished[stream];
+    lines->unfinished[stream] = NULL;
+    log_cursor_init(&lines->cursor, lines->sending, 0, true);
+    event_open(out, stream_names[stream]);
+    json_open(out, "text", '"');
+}
+
+static bool send_more(struct lines *lines, struct buf *out)
+{
+    struct log_piece piece;
+
+    if (log_cursor_next(&lines->cursor, output_log_end(lines->sending), true, &piece)) {
+        (void)json_escape(out, piece.span.data, piece.span.len);
+        return !piece.gap;
+    }
+    json_close(out, '"');
+    event_close(out);
+    output_log_free(lines->sending);
+    lines->sending = NULL;
+    return true;
+}
+
+/* How many more bytes the unfinished line takes before it is cut: never half a character. */
+static size_t room_in_line(const struct lines *lines, const struct log_span *span)
+{
+    const struct output_log *line = lines->unfinished[span->stream];
+    uint64_t held = line ? output_log_end(line) : 0;
+    /* Unfinished lines are pinned, so nothing but this check bounds them all together. */
+    uint64_t limit = log_store_full(lines->scratch) ? LOG_BLOCK_BYTES : MAX_LINE_BYTES;
+    size_t room = held < limit ? (size_t)(limit - held) : 0;
+
+    while (room < span->len && held + room < limit + 3 && utf8_is_continuation(span->data[room]))
+        room++;
+    return room;
+}
+
+/* Takes the span up to its first line end, and moves it on. */
+static bool take_line(struct lines *lines, struct log_span *span, struct buf *out)
+{
+    enum stream stream = span->stream;
+    const char *data = span->data;
+    size_t len = 0;
+
+    while (len < span->len && data[len] != '\n' && data[len] != '\r')
+        len++;
+    size_t room = room_in_line(lines, span);
+    bool cut = len > room;
+    bool ended = !cut && len < span->len;
+    len = min_of(len, room);
+    size_t taken = len + ended, shown = lines->strip ? len : taken;
+    bool rest_of_crlf = lines->strip && lines->after_cr[stream] && data[0] == '\n';
+
+    lines->after_cr[stream] = ended && data[len] == '\r';
+    lines->offset += taken;
+    span->data += taken;
+    span->len -= taken;
+    if (rest_of_crlf)
+        return true;
+    if (ended && !lines->unfinished[stream]) {
+        event_text(out, stream_names[stream], shown ? data : "\n", shown ? shown : 1);
+        return true;
+    }
+    if (!keep(lines, stream, data, shown))
+        return false;
+    if (ended || cut)
+        begin_sending(lines, stream, out);
+    return true;
+}
+
+static bool take_span(struct lines *lines, uint64_t stop, struct buf *out, size_t size)
+{
+    struct log_span span;
+
+    if (lines->offset < output_log_start(lines->log) ||
+        !output_log_read(lines->log, lines->offset, &span))
+        return false;
+    span.len = (size_t)min_of(span.len, stop - lines->offset);
+    while (span.len && !lines->sending && out->len < size) {
+        if (!take_line(lines, &span, out))
+            return false;
+    }
+    return true;
+}
+
+int lines_fill(struct lines *lines, uint64_t stop, bool final, struct buf *out, size_t size)
+{
+    bool intact = true;
+
+    while (intact && out->len < size && !out->failed) {
+        if (lines->sending)
+            intact = send_more(lines, out);
+        else if (lines->offset < stop)
+            intact = take_span(lines, stop, out, size);
+        else if (final && lines->unfinished[STREAM_STDOUT])
+            begin_sending(lines, STREAM_STDOUT, out);
+        else if (final && lines->unfinished[STREAM_STDERR])
+            begin_sending(lines, STREAM_STDERR, out);
+        else
+            return 0;
+    }
+    return intact ? 1 : -1;
+}

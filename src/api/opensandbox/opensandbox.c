@@ -1,0 +1,55 @@
+#include "execd/base/json_writer.h"
+#include "internal.h"
+
+void opensandbox_reply_error(struct call *call, int status, const char *code, const char *message)
+{
+    struct buf *out = call_open_error(call, code, message);
+
+    if (status == 401)
+        json_string(out, "error", message);
+    json_close(out, '}');
+    call_reply_json(call, status, out);
+}
+
+static void reply_error(struct call *call, const struct error *err)
+{
+    switch (err->code) {
+    case ERROR_INVALID_ARGUMENT:
+        opensandbox_reply_error(call, 400, "INVALID_REQUEST_BODY", err->message);
+        break;
+    /* Access and limits answer alike in every dialect. */
+    case ERROR_UNAUTHORIZED:
+    case ERROR_FORBIDDEN:
+    case ERROR_TIMEOUT:
+    case ERROR_TOO_LARGE:
+    case ERROR_BUSY:
+        opensandbox_reply_error(call, error_status(err->code), error_name(err->code), err->message);
+        break;
+    default:
+        opensandbox_reply_error(call, 500, "RUNTIME_ERROR", err->message);
+    }
+}
+
+/* The daemon needs no set-up after it has begun to listen. */
+static int handle_ready(struct call *call, const void *args, struct error *err)
+{
+    struct buf *out = call_buffer(call);
+    (void)args;
+    (void)err;
+
+    json_open(out, NULL, '{');
+    json_bool(out, "initialized", true);
+    json_close(out, '}');
+    call_reply_json(call, 200, out);
+    return 0;
+}
+
+static const struct route route_ready = {"GET", "/ready", .handle = handle_ready, .open = true};
+
+static const struct route *const routes[] = {
+    &route_command,      &route_interrupt, &route_command_status,
+    &route_command_logs, &route_ready,     NULL,
+};
+
+const struct dialect opensandbox_dialect = {
+    .routes = routes, .lenient = true, .reply_error = reply_error};

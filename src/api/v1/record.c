@@ -1,0 +1,91 @@
+/* A process as the native API shows it. */
+#include "execd/base/json_writer.h"
+#include "execd/base/signals.h"
+#include "internal.h"
+
+const char *const state_names[] = {"queued", "running", "paused", "exited", NULL};
+
+enum shown_state record_state(const struct process_record *record)
+{
+    if (record->state == PROCESS_STARTING)
+        return STATE_QUEUED;
+    return record->state == PROCESS_RUNNING ? STATE_RUNNING : STATE_EXITED;
+}
+
+static void write_optional(struct buf *out, const char *key, bool known, int value)
+{
+    if (known)
+        json_int(out, key, value);
+    else
+        json_null(out, key);
+}
+
+void record_write(struct buf *out, const struct process *process)
+{
+    const struct process_record *record = process_record(process);
+    bool exited = record->state == PROCESS_EXITED;
+    char name[SIGNAL_NAME_SIZE];
+
+    json_string(out, "id", record->id);
+    write_optional(out, "pid", record->pid > 0, record->pid);
+    if (record->command) {
+        json_string(out, "command", record->command);
+    } else {
+        json_open(out, "argv", '[');
+        for (size_t i = 0; i < record->argv.count; i++)
+            json_string(out, NULL, record->argv.items[i]);
+        json_close(out, ']');
+    }
+    json_string(out, "cwd", record->cwd);
+    json_string(out, "state", state_names[record_state(record)]);
+    json_time(out, "started_at", record->started_unix_ms);
+    json_uint(out, "duration_ms", process_duration_ms(process));
+    write_optional(out, "exit_code", exited && record->exit_code >= 0, record->exit_code);
+    json_string(out, "signal", exited && record->signal ? signal_name(record->signal, name) : NULL);
+    json_string(out, "reason", exit_reason_name(record->reason));
+    json_bool(out, "success", process_succeeded(record));
+    json_bool(out, "tree_alive", record->tree_alive);
+    json_uint(out, "stdin_bytes", record->stdin_bytes);
+    json_uint(out, "output_bytes", output_log_end(process_log(process)));
+    json_open(out, "usage", '{');
+    json_uint(out, "cpu_ms", record->usage.cpu_ms);
+    json_uint(out, "peak_memory_bytes", record->usage.peak_memory_bytes);
+    json_close(out, '}');
+    /* No spec can ask for a confinement, so none is held. */
+    json_open(out, "enforced", '{');
+    json_close(out, '}');
+}
+
+void record_reply(struct follower *follower, int status)
+{
+    struct buf *out = call_buffer(&follower->call);
+
+    json_open(out, NULL, '{');
+    record_write(out, follower->process);
+    if (follower->joined)
+        json_bool(out, "joined", true);
+    json_close(out, '}');
+    call_reply_json(&follower->call, status, out);
+}
+
+int record_find(const struct call *call, struct process **process, struct error *err)
+{
+    struct process *found = supervisor_find(call->api->supervisor, call->params[0]);
+
+    if (!found || process_record(found)->state == PROCESS_FAILED)
+        return error_set(err, ERROR_NOT_FOUND, "no process %.100s", call->params[0]);
+    *process = found;
+    return 0;
+}
+
+void *record_follow(struct call *call, const struct follower_kind *kind, struct error *err)
+{
+    struct process *process;
+
+    if (record_find(call, &process, err) < 0)
+        return NULL;
+    struct follower *follower = follower_new(call, kind, err);
+    if (follower)
+        follower_watch(follower, process);
+    return follower;
+}

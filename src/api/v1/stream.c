@@ -1,0 +1,222 @@
+/* Output as it is written: NDJSON, server-sent events, or the bare bytes. */
+#include <string.h>
+
+#include "execd/base/clock.h"
+#include "execd/base/codec.h"
+#include "execd/base/json_writer.h"
+#include "execd/process/cursor.h"
+#include "internal.h"
+
+#define PING_MS 10000
+#define SSE_TYPE "text/event-stream"
+#define NO_EVENT_ID UINT64_MAX
+
+struct stream_reply {
+    struct follower follower;
+    struct output_query query;
+    bool announces_start;
+    bool until_exit;
+    uint64_t end_at_first;
+    uint64_t last_write_ms;
+    struct log_cursor cursor;
+};
+
+static void open_event(const struct stream_reply *stream, struct buf *out, const char *type,
+                       uint64_t id)
+{
+    if (stream->query.format == FORMAT_SSE) {
+        if (id != NO_EVENT_ID) {
+            buf_add_string(out, "id: ");
+            buf_add_uint(out, id);
+            buf_add_char(out, '\n');
+        }
+        buf_add_string(out, "data: ");
+    }
+    json_open(out, NULL, '{');
+    json_string(out, "type", type);
+}
+
+static void close_event(const struct stream_reply *stream, struct buf *out)
+{
+    buf_add_string(out, stream->query.format == FORMAT_SSE ? "}\n\n" : "}\n");
+}
+
+static void add_piece(const struct stream_reply *stream, struct buf *out,
+                      const struct log_piece *piece)
+{
+    const struct log_span *span = &piece->span;
+    bool lossy = false;
+
+    if (!piece->gap && stream->query.stream != FIELD_ABSENT && stream->query.stream != span->stream)
+        return;
+    if (stream->query.format == FORMAT_RAW) {
+        buf_add(out, span->data, span->len);
+        return;
+    }
+    open_event(stream, out, piece->gap ? "gap" : stream_names[span->stream], piece->next);
+    json_uint(out, "offset", piece->offset);
+    json_uint(out, "next", piece->next);
+    if (!piece->gap) {
+        json_open(out, "text", '"');
+        if (stream->query.encoding == ENCODING_BASE64)
+            base64_encode(out, span->data, span->len);
+        else
+            lossy = json_escape(out, span->data, span->len);
+        json_close(out, '"');
+    }
+    if (lossy)
+        json_bool(out, "lossy", true);
+    close_event(stream, out);
+}
+
+static void open_reply(struct stream_reply *stream, struct buf *out)
+{
+    static const char *const types[] = {"application/x-ndjson", SSE_TYPE,
+                                        "application/octet-stream"};
+    struct follower *follower = &stream->follower;
+
+    call_start_stream(&follower->call, types[stream->query.format]);
+    http_add_header(follower->call.request, "Execd-Process-Id", follower->record->id);
+    if (stream->query.format == FORMAT_RAW) {
+        /* Bare bytes cannot mark a gap, so a header says where they begin. */
+        struct output_log *log = stream->cursor.log;
+        log_cursor_init(&stream->cursor, log, max_of(stream->cursor.next, output_log_start(log)),
+                        false);
+        http_add_number(follower->call.request, "Execd-Offset", stream->cursor.next);
+    } else if (stream->announces_start) {
+        open_event(stream, out, "start", NO_EVENT_ID);
+        json_string(out, "id", follower->record->id);
+        json_int(out, "pid", follower->record->pid);
+        if (follower->joined)
+            json_bool(out, "joined", true);
+        close_event(stream, out);
+    }
+}
+
+static void end_reply(struct stream_reply *stream, struct buf *out)
+{
+    struct follower *follower = &stream->follower;
+
+    if (stream->until_exit && stream->query.format != FORMAT_RAW) {
+        open_event(stream, out, "exit", stream->cursor.next);
+        record_write(out, follower->process);
+        close_event(stream, out);
+        process_mark_delivered(follower->process);
+    }
+    /* A raw reply to /v1/exec has no exit to deliver, but nobody is likely to come for it. */
+    if (stream->announces_start)
+        process_mark_delivered(follower->process);
+    http_end(follower->call.request, out);
+}
+
+/* Fills a batch. Returns 1 if there may be more, 0 if not, -1 at a gap in bare bytes. */
+static int fill(struct stream_reply *stream, struct buf *out, size_t *work, struct error *err)
+{
+    const struct follower *follower = &stream->follower;
+    bool final = stream->until_exit && follower->record->state == PROCESS_EXITED;
+    uint64_t stop =
+        stream->until_exit ? reading_stop(follower, stream->end_at_first) : stream->end_at_first;
+    struct log_piece piece;
+
+    while (out->len < FOLLOWER_BATCH_BYTES && *work < FOLLOWER_TURN_BYTES) {
+        if (!log_cursor_next(&stream->cursor, stop, final, &piece))
+            return 0;
+        if (piece.gap && stream->query.format == FORMAT_RAW)
+            return error_set(err, ERROR_CONFLICT, "the output has outrun this reader");
+        add_piece(stream, out, &piece);
+        *work += piece.span.len + FOLLOWER_PIECE_COST;
+    }
+    return 1;
+}
+
+static bool ping_due(struct stream_reply *stream)
+{
+    return stream->query.format != FORMAT_RAW &&
+           follower_due(&stream->follower, stream->last_write_ms + PING_MS);
+}
+
+static int step(struct follower *follower, struct error *err)
+{
+    struct stream_reply *stream = container_of(follower, struct stream_reply, follower);
+    struct http_request *request = follower->call.request;
+    int more = follower_started(follower, err);
+
+    for (size_t work = 0; more > 0 && follower_may_write(follower, work);) {
+        struct buf *out = call_buffer(&follower->call);
+        if (!http_committed(request))
+            open_reply(stream, out);
+        more = fill(stream, out, &work, err);
+        follower_advance(follower, stream->cursor.read);
+        if (more == 0 && (!stream->until_exit || follower->record->state == PROCESS_EXITED)) {
+            end_reply(stream, out);
+            break;
+        }
+        if (!out->len && ping_due(stream)) {
+            open_event(stream, out, "ping", NO_EVENT_ID);
+            close_event(stream, out);
+        }
+        if (out->len)
+            stream->last_write_ms = clock_now_ms();
+        http_write(request, out);
+        (void)ping_due(stream);
+    }
+    return more < 0 ? -1 : 0;
+}
+
+bool stream_accepts_sse(const struct call *call)
+{
+    const char *accept = http_header(call->request, "Accept");
+
+    return accept && strcasestr(accept, SSE_TYPE);
+}
+
+int stream_serve(struct call *call, const struct process_spec *spec,
+                 const struct output_query *query, struct error *err)
+{
+    static const struct follower_kind kind = {sizeof(struct stream_reply), .step = step};
+    struct stream_reply *stream = follower_new(call, &kind, err);
+    const char *resume = http_header(call->request, "Last-Event-ID");
+
+    if (!stream)
+        return -1;
+    stream->query = *query;
+    if (query->format == FIELD_ABSENT)
+        stream->query.format = stream_accepts_sse(call) ? FORMAT_SSE : FORMAT_NDJSON;
+    if (query->format == FORMAT_RAW && query->encoding == ENCODING_BASE64)
+        return error_invalid(err, "format=raw is the bare bytes and takes no encoding");
+    /* An EventSource reconnects to the same URL, so the header overrides ?offset=. */
+    if (resume && *resume && !decimal_parse(resume, &stream->query.offset))
+        return error_invalid(err, "Last-Event-ID must be an offset");
+    if (reading_begin(&stream->follower, call, spec, stream->query.offset, err) < 0)
+        return -1;
+
+    struct output_log *log = process_log(stream->follower.process);
+    stream->announces_start = spec != NULL;
+    stream->until_exit = query->follow || stream->follower.record->state == PROCESS_EXITED;
+    stream->end_at_first = output_log_end(log);
+    stream->last_write_ms = clock_now_ms();
+    log_cursor_init(&stream->cursor, log, stream->query.offset,
+                    query->format != FORMAT_RAW && query->encoding == ENCODING_TEXT);
+    follower_step(&stream->follower);
+    return 0;
+}
+
+struct get_output {
+    struct output_query output;
+};
+
+static const struct field output_fields[] = {
+    OFFSET_FIELD(struct get_output),
+    FIELD("follow", BOOL, struct get_output, output.follow),
+    STREAM_FIELDS(struct get_output),
+    ENCODING_FIELD(struct get_output),
+    {0},
+};
+
+static int handle_output(struct call *call, const void *args, struct error *err)
+{
+    return stream_serve(call, NULL, &((const struct get_output *)args)->output, err);
+}
+
+const struct route route_output = {"GET", "/v1/processes/{id}/output", handle_output,
+                                   sizeof(struct get_output), .query = output_fields};

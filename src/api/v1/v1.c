@@ -1,0 +1,20 @@
+#include "execd/api/v1/v1.h"
+
+#include "execd/base/json_writer.h"
+#include "internal.h"
+
+static void reply_error(struct call *call, const struct error *err)
+{
+    struct buf *out = call_open_error(call, error_name(err->code), err->message);
+
+    json_close(out, '}');
+    call_reply_json(call, error_status(err->code), out);
+}
+
+static const struct route *const routes[] = {
+    &route_ping,   &route_exec,    &route_start,  &route_list,  &route_get,
+    &route_delete, &route_result,  &route_output, &route_stdin, &route_signal,
+    &route_crib,   &route_openapi, NULL,
+};
+
+const struct dialect v1_dialect = {.routes = routes, .reply_error = reply_error};

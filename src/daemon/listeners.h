@@ -1,0 +1,23 @@
+/* The addresses that the flags ask for, and the sockets on them. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "execd/http/address.h"
+#include "options.h"
+
+#define MAX_LISTENERS 16
+
+struct listeners {
+    struct listening {
+        struct address address;
+        struct stat file; /* of a Unix socket */
+    } items[MAX_LISTENERS];
+    size_t count;
+};
+
+/* Opens all of them, or fails before any has served a request. */
+int listeners_open(struct listeners *listeners, const struct options *options, bool has_token,
+                   struct http_server *server, struct error *err);
+/* Removes the Unix sockets' files. */
+void listeners_done(struct listeners *listeners);

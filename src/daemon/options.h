@@ -1,0 +1,27 @@
+/* Flags and their EXECD_* variables. */
+#pragma once
+
+#include "execd/api/access.h"
+#include "execd/base/arena.h"
+#include "execd/http/server.h"
+#include "execd/process/supervisor.h"
+
+struct options {
+    struct arena arena;
+    bool help, version, check;
+    uint64_t port;
+    struct strings listen;
+    char *token_text; /* in argv or the environment, until secrets_take has wiped it */
+    const char *token_file;
+    bool allow_unauthenticated;
+    struct strings origins;
+    const char *state_dir;
+    uint64_t line_endings;
+    struct http_limits http;
+    struct supervisor_limits supervisor;
+};
+
+/* A flag beats its variable. Needs options_done, also after a failure. */
+int options_parse(struct options *options, int argc, char **argv, struct error *err);
+void options_print_help(void);
+void options_done(struct options *options);

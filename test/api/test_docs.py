@@ -1,0 +1,50 @@
+"""The examples that a newcomer meets run as they are written, on the default port."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from support.schema import ROOT
+from support.system import PATIENCE, in_network_namespace
+
+pytestmark = pytest.mark.root
+
+
+@pytest.fixture
+def shell(start):
+    daemon = start(wrapper=in_network_namespace(), listen=())
+
+    def run(line):
+        strict = 'curl() { command curl -sS --fail-with-body --noproxy "*" "$@"; }; '
+        enter = ["nsenter", f"--net=/proc/{daemon.pid}/ns/net"]
+        return subprocess.check_output([*enter, "bash", "-c", strict + line], timeout=PATIENCE)
+
+    return run
+
+
+def examples(text):
+    return re.findall(r"(?m)^ *(curl .*)", text)
+
+
+def test_readme(shell):
+    result, stream, started, followed = map(shell, examples((ROOT / "README.md").read_text()))
+    assert json.loads(result)["stdout"].startswith("Linux ")
+    assert stream == b"1\n2\n3\n"
+    assert json.loads(started)["id"] == "build"
+    *output, last = map(json.loads, followed.splitlines())
+    assert "".join(event["text"] for event in output) == "working\ndone\n"
+    assert (last["type"], last["success"]) == ("exit", True)
+
+
+def test_api_page(shell):
+    outputs = [shell(line) for line in examples((ROOT / "docs/api.md").read_text())]
+    assert json.loads(outputs[-1])["stdout"] == "a\nb\n"
+
+
+def test_crib(shell):
+    outputs = [shell(line) for line in examples(shell("curl localhost:44772").decode())]
+    assert json.loads(outputs[1])["stdout"] == "3\n"
+    assert outputs[2] == b"one\ntwo\n"
+    assert json.loads(outputs[-2])["signal"] == "SIGINT"

@@ -1,0 +1,220 @@
+"""Trees and their endings: exit, kill, timeouts, signals, a lost keeper, shutdown."""
+
+import os
+import signal
+import socket
+
+import pytest
+
+from support.client import raw_post, read_all, take_until
+from support.system import descendants, eventually, exists, stat, wait_for_exit
+
+# Prints the pid of an orphan in its own session that ignores SIGTERM.
+STUBBORN = "(setsid sh -c 'trap \"\" TERM; echo $$; exec sleep 777' &)"
+
+
+def test_exit_does_not_wait_for_descendants_and_they_write_on(daemon, gate, tmp_path):
+    result = daemon.run(f"({gate.wait}; echo late; touch alive) & echo now")
+    assert (result["stdout"], result["success"], result["tree_alive"]) == ("now\n", True, True)
+    path = f"/v1/processes/{result['id']}"
+    gate.open()
+    eventually(lambda: not daemon.get(path).json()["tree_alive"])
+    assert (tmp_path / "alive").exists()
+    assert daemon.get(f"{path}/result").json()["stdout"] == "now\nlate\n"
+
+
+def test_flooding_descendant_does_not_keep_a_reply_open(daemon):
+    assert daemon.run("yes & exit 4")["exit_code"] == 4
+    assert list(daemon.stream("yes >&2 & exit 5"))[-1]["exit_code"] == 5
+
+
+def test_closed_output_is_not_an_exit(daemon, gate):
+    path = daemon.spawn(f"exec >&- 2>&-; {gate.wait}; exit 7")
+    assert daemon.get(path, wait_ms=200).json()["state"] == "running"
+    gate.open()
+    assert daemon.wait(path)["exit_code"] == 7
+
+
+def test_kill_ends_the_whole_tree_before_it_replies_and_spares_others(daemon):
+    sibling = daemon.spawn("sleep 779")
+    path = daemon.spawn({"command": f"{STUBBORN}; sleep 778", "kill_grace_ms": 200})
+    orphan = int(daemon.read_until(path, "\n"))
+    record = daemon.delete(path).json()
+    assert not exists(orphan)
+    assert not exists(record["pid"])
+    assert (record["reason"], record["signal"], record["tree_alive"]) == (
+        "killed",
+        "SIGTERM",
+        False,
+    )
+    assert record["duration_ms"] >= 200
+    assert daemon.get(sibling).json()["state"] == "running"
+
+
+def test_kill_after_the_leaders_exit_keeps_its_status(daemon):
+    result = daemon.run("setsid sleep 777 & echo $!")
+    record = daemon.delete(f"/v1/processes/{result['id']}").json()
+    assert not exists(int(result["stdout"]))
+    assert (record["reason"], record["success"], record["tree_alive"]) == ("exit", True, False)
+
+
+def test_every_group_gets_one_sigterm_and_time_to_act_on_it(daemon):
+    tidy = "trap 'echo bye; exit 0' TERM; echo ready; while :; do sleep 9 & wait; done"
+    spec = {"command": f'setsid bash -c "$T" & {tidy}', "env": {"T": tidy}, "kill_grace_ms": 60000}
+    path = daemon.spawn(spec)
+    daemon.read_until(path, "ready\nready\n")
+    record = daemon.delete(path).json()
+    assert (record["reason"], record["exit_code"], record["success"]) == ("killed", 0, False)
+    assert daemon.get(f"{path}/result").json()["stdout"] == "ready\nready\nbye\nbye\n"
+
+
+def test_stopped_tree_is_woken_to_end(daemon):
+    path = daemon.spawn({"command": "kill -STOP $$", "kill_grace_ms": 999000})
+    pid = daemon.get(path).json()["pid"]
+    eventually(lambda: stat(pid)[0] == "T")
+    assert daemon.delete(path).json()["signal"] == "SIGTERM"
+
+
+def test_process_that_keeps_changing_its_pid_is_caught(daemon):
+    hop = '[ "$1" -lt 20000 ] && setsid sh -c "$0" "$0" $(($1 + 1)) & echo $1'
+    spec = {"argv": ["sh", "-c", hop, hop, "0"], "kill_grace_ms": 0}
+    path = daemon.spawn(spec)
+    eventually(lambda: daemon.get(path).json()["output_bytes"] > 50)
+    assert not daemon.delete(path).json()["tree_alive"]
+    assert "20000" not in daemon.get(f"{path}/result").json()["stdout"]
+
+
+def test_orphans_leave_no_zombies(daemon, gate):
+    path = daemon.spawn(f"for i in $(seq 400); do (sleep .01 &); done; echo made; {gate.wait}")
+    daemon.read_until(path, "made\n")
+    eventually(lambda: len(descendants(daemon.pid)) == 2)  # the keeper and the shell
+
+
+def test_timeout_keeps_the_output_so_far(daemon):
+    result = daemon.run({"command": "echo half; sleep 99", "timeout_ms": 1000})
+    assert (result["stdout"], result["reason"], result["success"]) == ("half\n", "timeout", False)
+    assert result["duration_ms"] >= 1000
+
+
+def test_exit_after_a_timeout_waits_for_the_tree(daemon):
+    result = daemon.run({"command": f"{STUBBORN}; sleep 99", "timeout_ms": 1000})
+    assert not exists(int(result["stdout"]))
+    assert (result["reason"], result["tree_alive"]) == ("timeout", False)
+
+
+def test_timeout_ends_with_the_leader(daemon):
+    result = daemon.run({"command": "sleep 999 &", "timeout_ms": 1000})
+    daemon.run({"command": "sleep 999", "timeout_ms": 1200})
+    assert daemon.get(f"/v1/processes/{result['id']}").json()["tree_alive"]
+
+
+def test_idle_timeout_counts_from_the_last_output(daemon):
+    command = "for i in $(seq 15); do echo $i; sleep .1; done; sleep 99"
+    result = daemon.run({"command": command, "idle_timeout_ms": 1000})
+    assert (result["stdout"].split()[-1], result["reason"]) == ("15", "idle_timeout")
+
+
+def test_signal_goes_to_the_group(daemon):
+    path = daemon.spawn("sh -c 'echo up; exec sleep 999' | cat")
+    daemon.read_until(path, "up\n")
+    assert daemon.post(f"{path}/signal", {"signal": "SIGHUP"}).status == 204
+    record = daemon.wait(path)
+    assert (record["reason"], record["signal"], record["exit_code"]) == ("signal", "SIGHUP", 129)
+    eventually(lambda: not daemon.get(path).json()["tree_alive"])
+    daemon.post(f"{path}/signal", {"signal": "int"}).error(409, "CONFLICT")
+    assert "SIGNOPE" in daemon.post(f"{path}/signal", {"signal": "SIGNOPE"}).json(400)["message"]
+    assert "signal is required" in daemon.post(f"{path}/signal", {}).json(400)["message"]
+
+
+def test_signal_reaches_the_group_after_its_leader_has_gone(daemon):
+    result = daemon.run("sleep 999 & echo $!")
+    assert daemon.post(f"/v1/processes/{result['id']}/signal", {"signal": "KILL"}).status == 204
+    wait_for_exit(int(result["stdout"]))
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "STOP"])
+def test_signal_to_the_parent_does_no_harm(daemon, name):
+    assert daemon.run(f"kill -{name} $PPID; echo ok")["stdout"] == "ok\n"
+    assert daemon.run("true")["success"]
+
+
+def test_killed_keeper_is_reported_and_its_tree_ended(daemon, gate):
+    sibling = daemon.spawn("sleep 779")
+    path = daemon.spawn(f"{STUBBORN}; {gate.wait}; kill -KILL $PPID; sleep 778")
+    orphan = int(daemon.read_until(path, "\n"))
+    gate.open()
+    record = daemon.wait(path)
+    assert (record["reason"], record["tree_alive"]) == ("lost", False)
+    assert not exists(orphan)
+    assert daemon.get(sibling).json()["state"] == "running"
+
+
+def test_command_that_keeps_stopping_its_keeper_still_dies(daemon):
+    command = "trap '' TERM; echo up; while kill -STOP $PPID; do :; done; sleep 99"
+    path = daemon.spawn({"command": command, "kill_grace_ms": 0})
+    daemon.read_until(path, "up\n")
+    assert not daemon.delete(path).json()["tree_alive"]
+
+
+def test_idle_keeper_that_was_killed_is_replaced(daemon):
+    keeper = int(daemon.run("echo $PPID")["stdout"])
+    os.kill(keeper, signal.SIGKILL)
+    wait_for_exit(keeper)
+    assert daemon.run("true")["success"]
+
+
+@pytest.mark.parametrize("query", ["", "?format=ndjson", "?format=raw", "?wait_ms=999000"])
+def test_disconnect_kills_an_unnamed_tree_and_spares_a_named_one(daemon, query):
+    with daemon.connect() as named, daemon.connect() as unnamed:
+        named.sendall(raw_post(f"/v1/exec{query}", {"id": "a", "command": "sleep 999"}))
+        unnamed.sendall(raw_post(f"/v1/exec{query}", "sleep 999"))
+        eventually(lambda: len(daemon.ids(state="running")) == 2)
+        if "format" in query:
+            unnamed.recv(1 << 16)  # so that closing is orderly, not a reset
+    (other,) = set(daemon.ids()) - {"a"}
+    assert daemon.wait(f"/v1/processes/{other}")["reason"] == "killed"
+    assert daemon.get("/v1/processes/a").json()["state"] == "running"
+
+
+@pytest.mark.parametrize("query", ["", "?format=ndjson"])
+def test_half_close_is_not_a_disconnect(daemon, query):
+    connection = daemon.send("POST", f"/v1/exec{query}", {"command": "sleep .3; echo ok"})
+    connection.sock.shutdown(socket.SHUT_WR)
+    assert b'"success":true' in connection.getresponse().read()
+
+
+def test_sigterm_ends_trees_and_finishes_streams(start, tmp_path):
+    daemon = start("--listen", f"unix:{tmp_path}/sock")
+    events = daemon.stream({"command": f"{STUBBORN}; sleep 999", "kill_grace_ms": 999000})
+    orphan = int(take_until(events, "\n"))
+    waiting = daemon.connect()
+    waiting.sendall(raw_post("/v1/exec", {"id": "a", "command": "sleep 999"}))
+    eventually(lambda: "a" in daemon.ids(state="running"))
+    idle = daemon.connect()
+    family = descendants(daemon.pid)
+    daemon.process.terminate()
+    assert list(events)[-1]["reason"] == "killed"
+    assert b'"reason":"killed"' in read_all(waiting)
+    assert daemon.process.wait() == 0
+    assert orphan in family
+    assert not any(map(exists, family))
+    assert os.listdir(tmp_path) == []
+    idle.close()
+
+
+def test_stalled_reader_does_not_prevent_shutdown(daemon):
+    stalled = daemon.post("/v1/exec", {"id": "a", "command": "yes"}, format="raw")
+    eventually(lambda: daemon.get("/v1/processes/a").json()["output_bytes"] > 1 << 20)
+    daemon.process.terminate()
+    assert daemon.process.wait() == 0
+    stalled.close()
+
+
+def test_trees_do_not_outlive_a_killed_daemon(daemon):
+    daemon.read_until(daemon.spawn(f"{STUBBORN}; sleep 999"), "\n")
+    family = descendants(daemon.pid)
+    daemon.expected_status = -signal.SIGKILL
+    daemon.process.kill()
+    assert len(family) >= 3
+    for pid in family:
+        wait_for_exit(pid)

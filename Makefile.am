@@ -106,6 +106,8 @@ libexecd_a_SOURCES = \
 	src/http/url.c \
 	src/process/cursor.c \
 	src/process/excerpt.c \
+	src/process/heritage.c \
+	src/process/heritage.h \
 	src/process/internal.h \
 	src/process/keeper.c \
 	src/process/keeper_pool.c \

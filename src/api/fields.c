@@ -178,7 +178,7 @@ int fields_from_query(const struct field_decoder *decoder, const struct field *f
             url_decode(decoder->arena, raw_value, true, &value, err) < 0)
             return -1;
         const struct field *field = find(fields, name);
-        if (!field && decoder->lenient)
+        if (decoder->lenient && (!field || !*value))
             continue;
         if (!field)
             return error_invalid(err, "unknown query parameter \"%.100s\"", name);

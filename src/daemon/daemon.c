@@ -11,10 +11,9 @@
 #include "listeners.h"
 #include "secrets.h"
 
-/* Together these stay within the 10 s that container runtimes give before their SIGKILL. */
+/* Within the 10 s that container runtimes give before their SIGKILL. */
 #define STOP_GRACE_MS 3000
-#define STOP_TREES_MS 7000
-#define STOP_READERS_MS 2000
+#define STOP_TOTAL_MS 9000
 #define STOP_POLL_MS 2
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
@@ -29,28 +28,17 @@ struct daemon {
     struct api api;
     struct http_server *server;
     struct listeners listeners;
-    enum {
-        DAEMON_SERVING,
-        DAEMON_ENDING_TREES,
-        DAEMON_ENDING_STREAMS,
-    } state;
-    uint64_t deadline_ms;
+    uint64_t stop_by_ms; /* 0 while serving */
 };
 
 static void on_stop_timer(int fd, short what, void *arg)
 {
     struct daemon *daemon = arg;
-    uint64_t now = clock_now_ms();
     (void)fd;
     (void)what;
 
-    if (daemon->state == DAEMON_ENDING_TREES &&
-        (supervisor_stopped(daemon->supervisor) || now >= daemon->deadline_ms)) {
-        daemon->state = DAEMON_ENDING_STREAMS;
-        daemon->deadline_ms = now + STOP_READERS_MS;
-    }
-    if (daemon->state == DAEMON_ENDING_STREAMS &&
-        (http_server_idle(daemon->server) || now >= daemon->deadline_ms))
+    if ((supervisor_stopped(daemon->supervisor) && http_server_idle(daemon->server)) ||
+        clock_now_ms() >= daemon->stop_by_ms)
         (void)event_base_loopbreak(daemon->base);
     else
         timer_after(daemon->stop_timer, STOP_POLL_MS);
@@ -63,13 +51,12 @@ static void on_stop_signal(int signal, short what, void *arg)
     (void)what;
 
     /* Whoever asks twice has no time for grace. */
-    if (daemon->state != DAEMON_SERVING) {
+    if (daemon->stop_by_ms) {
         supervisor_stop(daemon->supervisor, 0);
         return;
     }
     log_event("daemon.stopping", "signal=%s", signal_name(signal, name));
-    daemon->state = DAEMON_ENDING_TREES;
-    daemon->deadline_ms = clock_now_ms() + STOP_TREES_MS;
+    daemon->stop_by_ms = clock_now_ms() + STOP_TOTAL_MS;
     listeners_done(&daemon->listeners);
     http_server_drain(daemon->server);
     supervisor_stop(daemon->supervisor, STOP_GRACE_MS);

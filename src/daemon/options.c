@@ -58,7 +58,7 @@ static const struct flag flags[] = {
      LIMIT(http.max_buffered_bytes, 64 * MIB)},
     {"header-timeout-ms", "N", "time to send a request's header",
      LIMIT(http.header_timeout_ms, 10000)},
-    {"stall-timeout-ms", "N", "drop a client that takes or sends nothing this long",
+    {"stall-timeout-ms", "N", "drop a client whose socket is stuck this long",
      LIMIT(http.stall_timeout_ms, 60000)},
     {"check", "", "ping the daemon that these flags describe; exit 0 if it answers", FLAG_ACTION,
      AT(check)},

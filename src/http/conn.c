@@ -57,6 +57,19 @@ void conn_refuse(struct conn *conn, const struct error *err)
     http_abort(request);
 }
 
+static void mark_idle(struct conn *conn)
+{
+    conn->since_ms = clock_now_ms();
+    list_append(&conn->server->idle, &conn->node);
+}
+
+void conn_restart_timers(struct conn *conn)
+{
+    conn->timer_kind = TIMER_NONE;
+    (void)event_del(conn->timer);
+    (void)event_del(conn->writable);
+}
+
 static void await_request(struct conn *conn)
 {
     request_reset(&conn->request);
@@ -66,10 +79,8 @@ static void await_request(struct conn *conn)
         buf_reset(&conn->in, HEAD_READ_BYTES);
     }
     conn->state = CONN_HEAD;
-    conn->timer_kind = TIMER_NONE;
-    (void)event_del(conn->timer);
-    conn->since_ms = clock_now_ms();
-    list_append(&conn->server->idle, &conn->node);
+    conn_restart_timers(conn);
+    mark_idle(conn);
 }
 
 /*
@@ -89,8 +100,7 @@ static void close_politely(struct conn *conn)
     request_reset(&conn->request);
     drop_input(conn);
     conn->state = CONN_LINGER;
-    conn->since_ms = clock_now_ms();
-    list_append(&conn->server->idle, &conn->node);
+    mark_idle(conn);
 }
 
 /* Each step returns whether it got anywhere. */
@@ -104,6 +114,9 @@ static bool step_parse(struct conn *conn)
             conn->state = CONN_DEAD;
         return false;
     }
+    /* A request on its way in is the last to make room for a newcomer. */
+    if (!conn->request.head_wire_bytes)
+        mark_idle(conn);
     if (parser_feed(conn, &err) < 0) {
         conn_refuse(conn, &err);
     } else if (conn->state == CONN_HEAD && conn->request.head_complete) {
@@ -194,7 +207,7 @@ static void arm_timer(struct conn *conn, enum conn_timer kind)
     if (kind == conn->timer_kind)
         return;
     conn->timer_kind = kind;
-    conn->watch_ticks = 0;
+    conn->half_closed_ticks = 0;
     if (kind == TIMER_NONE)
         (void)event_del(conn->timer);
     else if (kind == TIMER_HEAD)
@@ -320,13 +333,18 @@ static short poll_peer(const struct conn *conn)
  */
 static void watch_peer(struct conn *conn)
 {
-    unsigned tick = conn->watch_ticks++;
+    uint64_t pause_ms = WATCH_SLOWEST_MS;
 
-    if ((tick & (tick - 1)) == 0 && poll_peer(conn) == POLLRDHUP)
-        reply_probe(conn);
+    if (poll_peer(conn) == POLLRDHUP) {
+        /* There are only a few probes, so they thin out. */
+        unsigned tick = conn->half_closed_ticks++;
+        if ((tick & (tick - 1)) == 0 && !reply_probe(conn))
+            conn->state = CONN_DEAD;
+        pause_ms = min_of(WATCH_FIRST_MS << min_of(tick, 8), WATCH_SLOWEST_MS);
+    }
     if (poll_peer(conn) & (POLLERR | POLLHUP))
         conn->state = CONN_DEAD;
-    timer_after(conn->timer, min_of(WATCH_FIRST_MS << min_of(tick, 8), WATCH_SLOWEST_MS));
+    timer_after(conn->timer, pause_ms);
 }
 
 static void on_timer(int fd, short what, void *arg)

@@ -90,7 +90,7 @@ struct conn {
     struct event *readable, *writable, *timer, *wake;
     enum conn_timer timer_kind;
     uint64_t since_ms; /* idle or lingering since */
-    unsigned watch_ticks;
+    unsigned half_closed_ticks;
     bool served; /* at least one request */
     bool eof;
 
@@ -120,6 +120,8 @@ void conn_free(struct conn *conn);
 /* Has the loop advance the connection. */
 void conn_wake(struct conn *conn);
 void conn_kill(struct conn *conn);
+/* Its next run sets them anew. */
+void conn_restart_timers(struct conn *conn);
 /* Gives up on the current request: says why if the reply has not begun, then closes. */
 void conn_refuse(struct conn *conn, const struct error *err);
 
@@ -139,4 +141,5 @@ void request_reset(struct http_request *request);
 /* reply.c */
 void reply_continue(struct conn *conn);
 void reply_flush(struct conn *conn);
-void reply_probe(struct conn *conn);
+/* False if this reply has no room for one, so that end of file must count as a disconnect. */
+bool reply_probe(struct conn *conn);

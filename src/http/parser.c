@@ -22,6 +22,13 @@ static int on_text(llhttp_t *parser, const char *data, size_t len)
     return 0;
 }
 
+/* The method is noted early, so that even a refusal of HEAD has no body. */
+static int on_url(llhttp_t *parser, const char *data, size_t len)
+{
+    request_of(parser)->method = llhttp_method_name(parser->method);
+    return on_text(parser, data, len);
+}
+
 static int on_text_end(llhttp_t *parser)
 {
     struct http_request *request = request_of(parser);
@@ -73,7 +80,7 @@ static int on_message_complete(llhttp_t *parser)
 void parser_reset(struct conn *conn)
 {
     static const llhttp_settings_t settings = {
-        .on_url = on_text,
+        .on_url = on_url,
         .on_url_complete = on_text_end,
         .on_header_field = on_text,
         .on_header_field_complete = on_text_end,
@@ -149,7 +156,7 @@ static int finish_head(struct conn *conn, struct error *err)
     if (conn->parser.http_major != 1)
         return error_invalid(err, "bad HTTP request: only HTTP/1.1 and HTTP/1.0 are spoken");
     request->old_version = conn->parser.http_minor == 0;
-    request->method = llhttp_method_name(conn->parser.method);
+
     for (size_t at = request->headers_start; at < head->len;) {
         const char *name = head->data + at;
         at += strlen(name) + 1;
@@ -190,6 +197,11 @@ int parser_feed(struct conn *conn, struct error *err)
     size_t len = conn->in.len - conn->parsed;
     bool in_head = !conn->request.head_complete;
 
+    /* Some clients end a body with an extra line break. It does not begin a request. */
+    if (!conn->request.head_wire_bytes && (*data == '\r' || *data == '\n')) {
+        conn->parsed++;
+        return 0;
+    }
     if (in_head)
         len = min_of(len, HTTP_MAX_HEAD_BYTES - conn->request.head_wire_bytes);
     llhttp_errno_t result = llhttp_execute(&conn->parser, data, len);

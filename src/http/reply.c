@@ -158,17 +158,19 @@ void reply_continue(struct conn *conn)
  * Sends one byte that cannot change the reply: the next of the status line's fixed start, or a
  * leading zero of the next chunk's size.
  */
-void reply_probe(struct conn *conn)
+bool reply_probe(struct conn *conn)
 {
     struct http_request *request = &conn->request;
     bool streaming = request->reply == REPLY_STREAMING;
 
-    if (!http_writable(request) || request->probes == MAX_PROBES ||
-        (streaming && request->old_version))
-        return;
+    if (!http_writable(request) || request->probes == MAX_PROBES)
+        return true;
+    if (streaming && request->old_version)
+        return false;
     buf_add(&conn->out, streaming ? "0" : &PROTOCOL[request->probes], 1);
     request->probes++;
     reply_flush(conn);
+    return true;
 }
 
 void http_add_header(struct http_request *request, const char *name, const char *value)

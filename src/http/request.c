@@ -76,8 +76,10 @@ int request_charge(struct http_request *request, struct error *err)
     size_t held = request->head.len + request->collected.len;
 
     set_charge(request, held > FREE_REQUEST_BYTES ? held - FREE_REQUEST_BYTES : 0);
+    /* No retry helps a request that is over the budget all by itself. */
+    bool alone = request->charged_bytes > server->limits.max_buffered_bytes;
     if (request->charged_bytes && server->request_bytes > server->limits.max_buffered_bytes)
-        return error_set(err, ERROR_BUSY,
+        return error_set(err, alone ? ERROR_TOO_LARGE : ERROR_BUSY,
                          "requests in flight hold more than %" PRIu64
                          " bytes (--max-buffered-bytes)",
                          server->limits.max_buffered_bytes);

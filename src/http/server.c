@@ -16,6 +16,7 @@
 /* A connection that has been idle for less is likely to have a request on its way. */
 #define EVICT_AFTER_MS 1000
 #define ACCEPT_PAUSE_MS 50
+#define DRAIN_STALL_MS 2000
 
 struct listener {
     struct list node;
@@ -150,6 +151,11 @@ void http_server_drain(struct http_server *server)
     list_init(&server->listeners);
     list_each (node, &server->idle)
         conn_free(container_of(node, struct conn, node));
+    server->limits.stall_timeout_ms = min_of(server->limits.stall_timeout_ms, DRAIN_STALL_MS);
+    list_each (node, &server->busy) {
+        conn_restart_timers(container_of(node, struct conn, node));
+        conn_wake(container_of(node, struct conn, node));
+    }
 }
 
 bool http_server_idle(const struct http_server *server)

@@ -39,8 +39,8 @@ static bool give_gap(struct log_cursor *cursor, uint64_t next, struct log_piece 
 
 static bool give_unfinished(struct log_cursor *cursor, struct log_piece *piece)
 {
-    /* A cursor that began at the very end would repeat what its predecessor gave. */
-    for (int turn = 0; cursor->moved && turn < STREAM_COUNT; turn++) {
+    /* A cursor that began at the end of a finished log would repeat what its predecessor gave. */
+    for (int turn = 0; cursor->owes_unfinished && turn < STREAM_COUNT; turn++) {
         enum stream stream = (enum stream)((cursor->last + turn) % STREAM_COUNT);
         struct utf8_partial *partial = &cursor->partial[stream];
         if (partial->len) {
@@ -69,6 +69,7 @@ static size_t align(struct utf8_partial *partial, struct log_span *span)
 
 bool log_cursor_next(struct log_cursor *cursor, uint64_t stop, bool final, struct log_piece *piece)
 {
+    cursor->owes_unfinished |= !final;
     while (cursor->read < stop) {
         uint64_t start = output_log_start(cursor->log);
         struct log_span span;
@@ -83,8 +84,11 @@ bool log_cursor_next(struct log_cursor *cursor, uint64_t stop, bool final, struc
         span.len = (size_t)min_of(span.len, stop - cursor->read);
         cursor->read += span.len;
         cursor->last = span.stream;
-        cursor->moved = true;
+        cursor->owes_unfinished = true;
         size_t held = cursor->whole_characters ? align(&cursor->partial[span.stream], &span) : 0;
+        /* After a character that broke off, a cursor at `read - held` would give it again. */
+        if (held && utf8_unfinished(span.data, span.len))
+            held = 0;
         if (span.len)
             return give(cursor, span, cursor->read - held, piece);
     }

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* What a head and a tail each keep however full others have made the store. */
+#define ASSURED_BYTES (32 * KIB)
+
 static uint64_t end_of(const struct output_log *log)
 {
     return log ? output_log_end(log) : 0;
@@ -31,8 +34,10 @@ static size_t add_to_head(struct excerpt *excerpt, const char *data, size_t len)
     if (!excerpt->head)
         excerpt->head = output_log_new(excerpt->store, excerpt->max_bytes);
     /* Heads are pinned, so nothing but this check bounds them all together. */
-    if (!excerpt->head || log_store_full(excerpt->store))
+    if (!excerpt->head)
         room = 0;
+    else if (log_store_full(excerpt->store))
+        room = min_of(room, ASSURED_BYTES - min_of(ASSURED_BYTES, end_of(excerpt->head)));
     excerpt->head_closed = room < len;
     len = (size_t)min_of(len, room);
     if (len) {
@@ -46,17 +51,20 @@ static size_t add_to_head(struct excerpt *excerpt, const char *data, size_t len)
 void excerpt_add(struct excerpt *excerpt, const char *data, size_t len)
 {
     size_t taken = add_to_head(excerpt, data, len);
+    uint64_t tail_limit = excerpt->max_bytes - end_of(excerpt->head);
 
     excerpt->bytes += len;
     if (taken == len)
         return;
     if (!excerpt->tail)
-        excerpt->tail = output_log_new(excerpt->store, excerpt->max_bytes - end_of(excerpt->head));
+        excerpt->tail = output_log_new(excerpt->store, tail_limit);
     if (!excerpt->tail) {
         excerpt->broken = true;
         return;
     }
     output_log_append(excerpt->tail, STREAM_STDOUT, data + taken, len - taken);
+    uint64_t end = end_of(excerpt->tail);
+    output_log_pin(excerpt->tail, end - min_of(end, min_of(ASSURED_BYTES, tail_limit)));
     output_log_trim(excerpt->tail);
 }
 

@@ -27,6 +27,7 @@ struct supervisor {
     struct list live;
     struct list delivered, undelivered; /* finished, oldest first */
     size_t live_count, finished_count;
+    uint64_t retirements;
     size_t spec_bytes;
 };
 
@@ -59,7 +60,7 @@ struct process {
 
     enum process_stage stage;
     struct list in_bucket, in_stage;
-    uint64_t serial;
+    uint64_t serial, retirement;
     uint8_t digest[SPEC_DIGEST_BYTES];
     size_t text_bytes, input_bytes; /* charged to the supervisor */
     bool delivered;
@@ -70,7 +71,7 @@ struct process {
     enum tree_state tree;
     enum exit_reason cause; /* of a kill */
     bool unkillable;
-    uint64_t asked, answered;
+    uint64_t asked, answered, measure_ticket, kill_ticket;
     int answer_errnum;
 
     struct output_log *log;

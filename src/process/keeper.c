@@ -21,6 +21,7 @@
 #include "execd/base/clock.h"
 #include "execd/base/fd.h"
 #include "execd/base/log.h"
+#include "heritage.h"
 #include "spawn.h"
 #include "tree.h"
 #include "wire.h"
@@ -53,6 +54,7 @@ static void send_report(const struct keeper *keeper, struct report *report)
     report->usage.cpu_ms += keeper->reaped_cpu_us / 1000;
     report->usage.peak_memory_bytes =
         max_of(report->usage.peak_memory_bytes, keeper->reaped_peak_bytes);
+    report->spent |= keeper->phase == PHASE_IDLE && heritage_changed();
     /* If the daemon has gone, the next poll says so. */
     (void)wire_send(KEEPER_SOCKET_FD, report, sizeof *report, NULL, 0);
 }
@@ -66,6 +68,7 @@ static void start(struct keeper *keeper, int launch_fd)
         keeper->phase = PHASE_RUNNING;
         report.type = REPORT_STARTED;
     }
+    report.spent = report.type == REPORT_FAILED && report.failure.step == SPAWN_SETUP;
     send_report(keeper, &report);
 }
 
@@ -102,15 +105,15 @@ static void reap(struct keeper *keeper)
         send_report(keeper, &report);
 }
 
-/* Until the leader is reaped its pid cannot be reused, so its group is safe to name. */
+/* The leader's pid cannot be reused until it is reaped, nor while its group has a member. */
 static bool signal_leader_group(const struct keeper *keeper, int signal)
 {
-    if (keeper->leader_reaped) {
+    if (keeper->leader_reaped && !tree_holds_group(keeper->leader)) {
         errno = ESRCH;
         return false;
     }
     return kill(-keeper->leader, signal) == 0 ||
-           (errno == ESRCH && kill(keeper->leader, signal) == 0);
+           (errno == ESRCH && !keeper->leader_reaped && kill(keeper->leader, signal) == 0);
 }
 
 static void begin_kill(struct keeper *keeper, uint64_t grace_ms)
@@ -156,8 +159,10 @@ static uint64_t continue_kill(struct keeper *keeper)
 /* Returns an errno. */
 static int send_signal(const struct keeper *keeper, int signal)
 {
-    if (!keeper->leader_reaped)
-        return signal_leader_group(keeper, signal) ? 0 : errno;
+    if (signal_leader_group(keeper, signal))
+        return 0;
+    if (errno != ESRCH)
+        return errno;
     return tree_signal(&(struct tree_filter){.group = keeper->leader}, signal) ? 0 : ESRCH;
 }
 
@@ -174,10 +179,10 @@ static void obey(struct keeper *keeper)
     if (keeper->phase == PHASE_IDLE) {
         if (order.type == ORDER_START)
             start(keeper, fds[0]);
-    } else if (order.type == ORDER_KILL) {
-        begin_kill(keeper, order.grace_ms);
     } else {
-        if (order.type == ORDER_SIGNAL)
+        if (order.type == ORDER_KILL)
+            begin_kill(keeper, order.grace_ms);
+        else if (order.type == ORDER_SIGNAL)
             done.errnum = send_signal(keeper, order.signal);
         else
             done.usage = tree_measure();
@@ -217,6 +222,7 @@ static int set_up(void)
     (void)prctl(PR_SET_CHILD_SUBREAPER, 1);
     fd_close_from(KEEPER_SOCKET_FD + 1);
     reset_signals();
+    heritage_note();
     (void)sigemptyset(&child);
     (void)sigaddset(&child, SIGCHLD);
     return signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);

@@ -28,6 +28,7 @@ struct keeper_link {
     /* Holds places for the pipes, so that a full table cannot lose a started command's output. */
     int reserved[PIPE_COUNT];
     bool was_stopped;
+    bool spent;
     keeper_report_fn *on_report; /* NULL unless it is in use */
     void *arg;
 };
@@ -74,6 +75,7 @@ static bool read_report(struct keeper_link *link)
         return false;
     wire_close_fds(link->reserved);
     int got = wire_receive(link->fd, &report, sizeof report, fds);
+    link->spent |= got > 0 && report.spent;
     if (got > 0 && link->on_report)
         link->on_report(link->arg, &report, fds);
     wire_close_fds(fds);
@@ -134,7 +136,7 @@ static void on_child_exits(int signal, short what, void *arg)
             return;
         struct keeper_link *link = find_link(pool, pid);
         if (link && WIFSTOPPED(status)) {
-            link->was_stopped = true;
+            link->was_stopped = link->spent = true;
             (void)kill(pid, SIGCONT);
         } else if (link) {
             bury(link);
@@ -165,6 +167,8 @@ struct keeper_pool *keeper_pool_new(struct event_base *base, keeper_orphan_fn *o
         getpid() != 1 && waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0;
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         log_event("process.no_subreaper", "effect=\"orphans leave their tree\"");
+    if (!tree_searchable())
+        log_event("process.no_proc", "effect=\"a kill reaches only the leader's group\"");
     on_child_exits(SIGCHLD, 0, pool);
     return pool;
 }
@@ -193,8 +197,11 @@ void keeper_pool_free(struct keeper_pool *pool)
 bool keeper_pool_kill_strays(const struct keeper_pool *pool, pid_t leader)
 {
     struct tree_filter strays = {.session = pool->owns_all_orphans ? 0 : leader};
+    bool in_group = tree_holds_group(leader);
 
-    return leader > 0 && tree_signal(&strays, SIGKILL) > 0;
+    if (in_group)
+        (void)kill(-leader, SIGKILL);
+    return tree_signal(&strays, SIGKILL) > 0 || in_group;
 }
 
 /* Returns an errno. */
@@ -298,7 +305,7 @@ void keeper_link_release(struct keeper_link *link)
     struct keeper_pool *pool = link->pool;
 
     link->on_report = NULL;
-    if (link->fd < 0 || !link->pid || link->was_stopped || pool->idle_count == MAX_IDLE_KEEPERS) {
+    if (link->fd < 0 || !link->pid || link->spent || pool->idle_count == MAX_IDLE_KEEPERS) {
         dismiss(link);
         return;
     }
@@ -313,6 +320,7 @@ bool keeper_link_was_stopped(const struct keeper_link *link)
 
 void keeper_link_abandon(struct keeper_link *link)
 {
+    link->spent = true;
     if (link->pid)
         (void)kill(link->pid, SIGKILL);
 }

@@ -158,7 +158,7 @@ int pipes_write(struct pipes *pipes, const char *data, size_t len, size_t *taken
         wrote = write_input(pipes, data, len);
     if (!pipes->input_open)
         return error_set(err, ERROR_CONFLICT,
-                         "the process's stdin is closed; it stays open only with stdin_open");
+                         "the process's stdin has been closed, or its spec had no stdin_open");
     *taken = (size_t)wrote;
     return 0;
 }

@@ -10,6 +10,7 @@
 
 /* How long after SIGKILL a tree may take to go. */
 #define GIVE_UP_MS 5000
+#define MAX_OPEN_QUESTIONS 64
 #define STRAY_SWEEP_MS 20
 #define UNKILLABLE_SWEEP_MS 1000
 
@@ -146,6 +147,8 @@ static void begin_kill(struct process *process, enum exit_reason cause, uint64_t
     process->give_up_at_ms = give_up_at_ms;
     if (keeper_link_send(process->keeper, order, &err) < 0)
         keeper_link_abandon(process->keeper);
+    else
+        process->kill_ticket = ++process->asked;
     arm_timer(process);
 }
 
@@ -211,11 +214,11 @@ void process_leader_reaped(struct process *process, int status)
 static void settle(struct process *process)
 {
     struct process_record *record = &process->record;
-    bool ended = process->leader == LEADER_ENDED;
+    bool ended = process->leader == LEADER_ENDED && process->tree == TREE_KEPT;
 
+    /* Nobody is left to wait for ever on what cannot be killed: `tree_alive` tells them. */
     if (record->state == PROCESS_RUNNING &&
-        (process->tree == TREE_EMPTY ||
-         (ended && (process->tree == TREE_KEPT || process->unkillable)))) {
+        (ended || process->tree == TREE_EMPTY || process->unkillable)) {
         pipes_drain(&process->pipes);
         record->state = PROCESS_EXITED;
         record->exit_offset = output_log_end(process->log);
@@ -312,8 +315,8 @@ static void on_report(void *arg, const struct report *report, int fds[PIPE_COUNT
 
 static void give_up(struct process *process)
 {
-    /* A keeper that hangs in its set-up, or that the command keeps stopped, is the obstacle. */
-    if (process->record.state == PROCESS_STARTING || keeper_link_was_stopped(process->keeper)) {
+    /* A keeper that hangs, or that the command keeps stopped, is itself the obstacle. */
+    if (process->answered < process->kill_ticket || keeper_link_was_stopped(process->keeper)) {
         keeper_link_abandon(process->keeper);
         process->give_up_at_ms = clock_now_ms() + GIVE_UP_MS;
         return;
@@ -348,13 +351,21 @@ void process_hold(struct process *process, uint64_t offset)
         output_log_trim(process->log);
 }
 
+/* Other writers may be waiting for room in a pipe that has just closed. */
+static void announce_soon(struct process *process)
+{
+    event_active(process->timer, EV_TIMEOUT, 0);
+}
+
 int process_write_input(struct process *process, const char *data, size_t len, size_t *taken,
                         struct error *err)
 {
     if (!process->record.tree_alive)
         return error_set(err, ERROR_CONFLICT, "the process has exited");
-    if (pipes_write(&process->pipes, data, len, taken, err) < 0)
+    if (pipes_write(&process->pipes, data, len, taken, err) < 0) {
+        announce_soon(process);
         return -1;
+    }
     process->record.stdin_bytes += *taken;
     return 0;
 }
@@ -362,6 +373,7 @@ int process_write_input(struct process *process, const char *data, size_t len, s
 void process_close_input(struct process *process)
 {
     pipes_close_input(&process->pipes);
+    announce_soon(process);
 }
 
 static int ask(struct process *process, struct order order, uint64_t *ticket, struct error *err)
@@ -370,6 +382,9 @@ static int ask(struct process *process, struct order order, uint64_t *ticket, st
         return error_set(err, ERROR_CONFLICT, "the process has not started yet");
     if (!process->keeper)
         return error_set(err, ERROR_CONFLICT, "the process has exited");
+    /* The keeper's socket must always have room for a kill. */
+    if (process->asked - process->answered >= MAX_OPEN_QUESTIONS)
+        return error_set(err, ERROR_BUSY, "the process's keeper is busy");
     if (keeper_link_send(process->keeper, order, err) < 0)
         return -1;
     *ticket = ++process->asked;
@@ -383,7 +398,12 @@ int process_signal(struct process *process, int signal, uint64_t *ticket, struct
 
 int process_measure(struct process *process, uint64_t *ticket, struct error *err)
 {
-    return ask(process, (struct order){.type = ORDER_MEASURE}, ticket, err);
+    /* Each one searches /proc, so callers share the one that is under way. */
+    if (process->answered >= process->measure_ticket &&
+        ask(process, (struct order){.type = ORDER_MEASURE}, &process->measure_ticket, err) < 0)
+        return -1;
+    *ticket = process->measure_ticket;
+    return 0;
 }
 
 int process_answered(const struct process *process, uint64_t ticket, struct error *err)

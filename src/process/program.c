@@ -8,8 +8,6 @@
 #include "execd/base/fd.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-/* The kernel's limit on one argument, with its NUL. */
-#define MAX_ARGUMENT_BYTES (128 * KIB)
 
 static int expand_path(struct arena *arena, const char *name, const char *search,
                        bool absolute_only, struct strings *paths, struct error *err)

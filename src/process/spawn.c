@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -39,6 +40,17 @@ static void plan_done(struct plan *plan)
     arena_done(&plan->arena);
 }
 
+/* POSIX allows no . or .. in PWD. Without the variable, programs ask the kernel. */
+static bool is_plain_path(const char *path)
+{
+    for (const char *at = path; (at = strstr(at, "/.")); at++) {
+        const char *after = at + (at[2] == '.' ? 3 : 2);
+        if (!*after || *after == '/')
+            return false;
+    }
+    return *path == '/';
+}
+
 static int plan_env(struct plan *plan, struct error *err)
 {
     const struct launch *launch = &plan->launch;
@@ -48,7 +60,8 @@ static int plan_env(struct plan *plan, struct error *err)
     size_t count = 0;
 
     if (launch->cwd)
-        derived[count++] = arena_join(arena, "PWD", '=', launch->cwd);
+        derived[count++] =
+            is_plain_path(launch->cwd) ? arena_join(arena, "PWD", '=', launch->cwd) : "PWD";
     if (launch->user && !launch->options.keep_account_env) {
         derived[count++] = arena_join(arena, "HOME", '=', plan->identity.home);
         derived[count++] = name ? arena_join(arena, "USER", '=', name) : "USER";

@@ -7,6 +7,7 @@
 
 #define SCRATCH_BYTES (256 * MIB)
 #define SMALL_SPEC_BYTES (16 * KIB)
+#define RECENT_RECORDS 32
 #define RANDOM_ID_BYTES 16
 
 #ifndef GRND_INSECURE
@@ -73,21 +74,42 @@ void supervisor_forget(struct supervisor *supervisor, struct process *process)
     process_unref(process);
 }
 
-/* Drops the finished record that will be missed least, among those of at least some size. */
-static bool drop_finished(struct supervisor *supervisor, size_t min_text_bytes)
+static void drop_one_record(struct supervisor *supervisor)
+{
+    struct list *victim = supervisor->delivered.next;
+    /* Its client may be about to ask for the status, or for the middle of a cut result. */
+    uint64_t recent = min_of(supervisor->limits.max_records / 4, RECENT_RECORDS);
+
+    if (list_empty(&supervisor->delivered) ||
+        (!list_empty(&supervisor->undelivered) &&
+         supervisor->retirements - container_of(victim, struct process, in_stage)->retirement <=
+             recent))
+        victim = supervisor->undelivered.next;
+    supervisor_forget(supervisor, container_of(victim, struct process, in_stage));
+}
+
+/* Drops finished records with large commands to free `bytes`, or none if that would not do. */
+static bool reclaim_spec_bytes(struct supervisor *supervisor, size_t bytes)
 {
     const struct list *lists[] = {&supervisor->delivered, &supervisor->undelivered};
 
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        list_each (node, lists[i]) {
-            struct process *process = container_of(node, struct process, in_stage);
-            if (process->text_bytes >= min_text_bytes) {
-                supervisor_forget(supervisor, process);
-                return true;
+    for (int dropping = 0; dropping <= 1; dropping++) {
+        size_t freed = 0;
+        for (size_t i = 0; i < COUNT_OF(lists); i++) {
+            list_each (node, lists[i]) {
+                struct process *process = container_of(node, struct process, in_stage);
+                if (freed >= bytes || process->text_bytes < SMALL_SPEC_BYTES ||
+                    !list_empty(&process->watchers))
+                    continue;
+                freed += process->text_bytes;
+                if (dropping)
+                    supervisor_forget(supervisor, process);
             }
         }
+        if (freed < bytes)
+            return false;
     }
-    return false;
+    return true;
 }
 
 void supervisor_review(struct process *process)
@@ -111,13 +133,13 @@ void supervisor_review(struct process *process)
         return;
     supervisor->finished_count += process->stage != STAGE_RETIRED;
     process->stage = STAGE_RETIRED;
+    process->retirement = ++supervisor->retirements;
     list_append(process->delivered ? &supervisor->delivered : &supervisor->undelivered,
                 &process->in_stage);
     if (process->delivered)
         output_log_finish(process->log, LOG_DELIVERED);
-    while (supervisor->finished_count > supervisor->limits.max_records &&
-           drop_finished(supervisor, 0))
-        ;
+    if (supervisor->finished_count > supervisor->limits.max_records)
+        drop_one_record(supervisor);
 }
 
 /* Makes room for one more process, or says which limit is in the way. */
@@ -132,13 +154,12 @@ static int admit(struct supervisor *supervisor, const struct process_spec *spec,
                          "too many live processes: the limit is %" PRIu64 " (--max-processes)",
                          supervisor->limits.max_processes);
     /* A small spec is always let in, and never dropped for a large one: their number is limited. */
-    while (bytes >= SMALL_SPEC_BYTES &&
-           supervisor->spec_bytes + bytes > SUPERVISOR_MAX_SPEC_BYTES) {
-        if (!drop_finished(supervisor, SMALL_SPEC_BYTES))
-            return error_set(err, ERROR_BUSY,
-                             "commands and unread input would hold more than %zu bytes",
-                             SUPERVISOR_MAX_SPEC_BYTES);
-    }
+    size_t total = supervisor->spec_bytes + bytes;
+    if (bytes >= SMALL_SPEC_BYTES && total > SUPERVISOR_MAX_SPEC_BYTES &&
+        !reclaim_spec_bytes(supervisor, total - SUPERVISOR_MAX_SPEC_BYTES))
+        return error_set(err, ERROR_BUSY,
+                         "commands and unread input would hold more than %zu bytes",
+                         SUPERVISOR_MAX_SPEC_BYTES);
     if (supervisor->count == supervisor->capacity) {
         size_t capacity = supervisor->capacity * 2 + 16;
         struct process **grown = realloc(supervisor->by_start, capacity * sizeof(struct process *));

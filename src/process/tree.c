@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "execd/base/buf.h"
 #include "execd/base/codec.h"
@@ -65,15 +66,20 @@ static bool read_task(pid_t pid, struct task *task)
 }
 
 /* The /proc of another pid namespace would name the wrong processes. */
-static DIR *open_proc(void)
+bool tree_searchable(void)
 {
     char self[24] = "";
     uint64_t pid;
 
-    if (readlink("/proc/self", self, sizeof self - 1) < 0 || !decimal_parse(self, &pid) ||
-        (pid_t)pid != getpid())
-        return NULL;
-    return opendir("/proc");
+    return readlink("/proc/self", self, sizeof self - 1) > 0 && decimal_parse(self, &pid) &&
+           (pid_t)pid == getpid();
+}
+
+bool tree_holds_group(pid_t group)
+{
+    siginfo_t info;
+
+    return waitid(P_PGID, (id_t)group, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
 static int compare_parents(const void *a, const void *b)
@@ -134,7 +140,7 @@ static void find_members(pid_t session, bool kill_children, struct buf *members)
 {
     scoped_buf struct buf rest = {0};
     pid_t self = getpid(), own_session = getsid(0);
-    DIR *proc = open_proc();
+    DIR *proc = tree_searchable() ? opendir("/proc") : NULL;
 
     if (!proc)
         return;

@@ -16,6 +16,10 @@ struct tree_filter {
     pid_t skip_group; /* none of this group */
 };
 
+/* Whether a child is in that group, which makes it safe to signal. Needs no /proc. */
+bool tree_holds_group(pid_t group);
+/* Whether there is a /proc that shows this pid namespace. */
+bool tree_searchable(void);
 /* Returns how many processes it found, zombies included: 0 without /proc. */
 size_t tree_signal(const struct tree_filter *filter, int signal);
 /* What the living members have used, and the children that they have reaped. */

@@ -22,9 +22,10 @@ enum pipe_end {
 struct order {
     enum order_type {
         ORDER_START, /* with the launch memfd */
+                     /* Each answered by REPORT_DONE: */
         ORDER_KILL,
-        ORDER_SIGNAL,  /* answered by REPORT_DONE */
-        ORDER_MEASURE, /* answered by REPORT_DONE */
+        ORDER_SIGNAL,
+        ORDER_MEASURE,
     } type;
     int signal;
     uint64_t grace_ms;
@@ -43,6 +44,7 @@ struct report {
     pid_t pid;
     int status;  /* from wait */
     bool empty;  /* the tree is, too */
+    bool spent;  /* the keeper must not serve again */
     bool killed; /* a kill had begun before the leader ended */
     int errnum;  /* of a signal */
     struct process_usage usage;

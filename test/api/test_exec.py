@@ -86,6 +86,7 @@ def test_cwd_is_absolute_in_the_record_and_in_pwd(daemon, tmp_path):
     (tmp_path / "ü $x").mkdir()
     result = daemon.run({"argv": ["printenv", "PWD"], "cwd": "ü $x"})
     assert result["cwd"] == result["stdout"].strip() == str(tmp_path / "ü $x")
+    assert daemon.run({"argv": ["printenv", "PWD"], "cwd": "ü $x/.."})["stdout"] == ""
 
 
 def test_child_starts_clean_from_a_dirty_daemon(start):

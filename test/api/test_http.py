@@ -141,6 +141,7 @@ def test_header_limit_is_exact(daemon):
         return PING[:-2] + b"A: " + b"a" * (size - len(PING) - 5) + b"\r\n\r\n"
 
     assert statuses(exchange(daemon, sized(65536) + sized(65537))) == [200, 413]
+    assert exchange(daemon, sized(65537).replace(b"GET", b"HEAD")).endswith(b"\r\n\r\n")
 
 
 def test_unknown_route_and_method(daemon):
@@ -174,6 +175,7 @@ def test_bodies_share_a_budget_that_spares_small_requests(start):
         assert "--max-buffered-bytes" in daemon.post("/v1/exec", large).error(429, "BUSY")
         assert daemon.run("true")["success"]
     eventually(lambda: daemon.post("/v1/exec", large).status == 200)
+    daemon.post("/v1/exec", large.ljust(2 * MIB)).error(413, "TOO_LARGE")
 
 
 def queued_bytes(daemon):
@@ -196,7 +198,7 @@ def test_slow_header_and_stalled_body_time_out_but_an_idle_connection_stays(star
     daemon = start("--header-timeout-ms", 500, "--stall-timeout-ms", 500)
     with contextlib.ExitStack() as stack:
         idle, silent, slow, stalled = (stack.enter_context(daemon.connect()) for _ in range(4))
-        idle.sendall(PING)
+        idle.sendall(PING + b"\r\n")
         idle.recv(999)
         slow.sendall(PING[:-1])
         stalled.sendall(EXEC + b"Content-Length: 9\r\n\r\n{")

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -218,3 +219,90 @@ def test_trees_do_not_outlive_a_killed_daemon(daemon):
     assert len(family) >= 3
     for pid in family:
         wait_for_exit(pid)
+
+
+def test_sigterm_waits_for_a_slow_reader(start, tmp_path):
+    daemon = start(listen=("--listen", f"unix:{tmp_path}/sock"))
+    reply = daemon.post("/v1/exec", {"id": "a", "argv": ["yes"]}, format="ndjson")
+    eventually(lambda: daemon.get("/v1/processes/a").json()["output_bytes"] > 500_000)
+    daemon.process.terminate()
+    for _ in range(5):
+        with pytest.raises(subprocess.TimeoutExpired):
+            daemon.process.wait(0.6)
+        reply.response.read(100_000)
+    assert b'{"type":"exit"' in reply.body
+
+
+@pytest.mark.parametrize("ending", [b"", b"\r\n"])
+@pytest.mark.parametrize("version", [b"1.0", b"1.1"])
+def test_disconnect_from_a_silent_raw_stream_is_noticed(daemon, version, ending):
+    request = raw_post("/v1/exec?format=raw", "sleep 999").replace(b"1.1", version)
+    with daemon.connect() as sock:
+        sock.sendall(request + ending)
+        sock.recv(9999)
+    assert daemon.wait("/v1/processes/" + daemon.ids()[0])["reason"] == "killed"
+
+
+def test_polling_does_not_cost_a_kill_its_grace(daemon):
+    command = "trap 'echo bye; exit' TERM; for i in $(seq 200); do sleep 999 & done; echo up; wait"
+    path = daemon.spawn({"command": command, "kill_grace_ms": 60000})
+    daemon.read_until(path, "up\n")
+    pollers = [daemon.send("GET", path) for _ in range(600)]
+    daemon.delete(path).json()
+    assert {poller.getresponse().status for poller in pollers} == {200}
+    assert daemon.get(f"{path}/result").json()["stdout"] == "up\nbye\n"
+
+
+@pytest.mark.parametrize(
+    "change", ["renice -n 15 -p $PPID", "prlimit --pid $PPID --nofile=6", "choom -n 99 -p $PPID"]
+)
+def test_changes_to_a_keeper_do_not_reach_the_next_command(daemon, change):
+    look = "nice; ulimit -n; cat /proc/self/oom_score_adj"
+    before = daemon.run(look)["stdout"]
+    assert daemon.run(change)["success"]
+    assert daemon.run(look)["stdout"] == before
+
+
+@pytest.mark.root
+def test_what_cannot_be_killed_is_reported_and_wedges_nothing(start):
+    daemon = start(wrapper=["setpriv", "--bounding-set=-kill", "--inh-caps=-all"], cwd="/")
+    spec = {"argv": ["sleep", "99"], "user": "65534", "timeout_ms": 100, "kill_grace_ms": 0}
+    result = daemon.run(spec)
+    path = f"/v1/processes/{result['id']}"
+    try:
+        assert (result["reason"], result["exit_code"]) == ("timeout", None)
+        assert result["tree_alive"]
+        assert "outlived SIGKILL" in daemon.delete(path).error(500, "INTERNAL")
+        daemon.post(f"{path}/signal", {"signal": "INT"}).error(403, "FORBIDDEN")
+    finally:
+        os.kill(result["pid"], signal.SIGKILL)
+    eventually(lambda: not daemon.get(path).json()["tree_alive"])
+
+
+@pytest.mark.root
+def test_without_proc_the_leaders_group_is_still_ended(start):
+    # The sanitizers cannot run without /proc, so it stays but denies that it is ours.
+    daemon = start(
+        wrapper=["unshare", "--pid", "--kill-child"], env={"ASAN_OPTIONS": "detect_leaks=0"}
+    )
+    daemon.wait_for_log("process.no_proc")
+    (inner,) = descendants(daemon.pid)
+    assert not daemon.delete("/v1/processes/" + daemon.run("sleep 999 &")["id"]).json()[
+        "tree_alive"
+    ]
+    lost = daemon.run("kill -KILL $PPID; exec sleep 999")
+    assert (lost["reason"], lost["signal"]) == ("lost", "SIGKILL")
+    os.kill(inner, signal.SIGTERM)
+    daemon.process.wait()
+
+
+@pytest.mark.root
+def test_as_pid_1_orphans_leave_no_zombies(start):
+    daemon = start(wrapper=["unshare", "--pid", "--kill-child", "--mount-proc"])
+    (inner,) = descendants(daemon.pid)
+    assert daemon.run("for i in $(seq 400); do (sleep .01 &); done")["success"]
+    # This one is no command's descendant, so it falls to the daemon itself.
+    subprocess.run(["nsenter", "--target", str(inner), "--pid", "sh", "-c", "true &"], check=True)
+    eventually(lambda: len(descendants(inner)) == 1)  # the idle keeper
+    os.kill(inner, signal.SIGTERM)
+    daemon.process.wait()

@@ -223,7 +223,7 @@ def test_env_file(start, tmp_path):
         "REQUEST": "$BASE",
         "LAST": "ok",
     }
-    path.write_bytes(b"\xef\xbb\xbfA=1\r\nB='2'\r\n")
+    path.write_bytes(b"\xef\xbb\xbfA=1\r\nNUL=\0\r\nHUGE=" + b"x" * 140_000 + b"\nB='2'\r\n")
     assert dict(env_of(daemon).items() - before.items()) == {"A": "1", "B": "2"}
 
 
@@ -231,7 +231,7 @@ def test_env_file(start, tmp_path):
     ("make", "words"),
     [
         (os.mkfifo, "not a regular file"),
-        (lambda path: path.write_text("#" * (2 * MIB)), "larger than"),
+        (lambda path: path.write_text("#" * (9 * MIB)), "larger than"),
         (lambda path: path.write_text("A=" + "$BIG" * 9999), "expands to more than"),
         (lambda path: path.write_text("A=1", "utf-16"), "UTF-16"),
     ],
@@ -241,3 +241,9 @@ def test_unusable_env_file_is_a_quick_error(start, tmp_path, make, words):
     daemon = start(env={"EXECD_ENVS": "envs", "BIG": "x" * 9999})
     assert words in daemon.post("/command", {"command": "true"}).error(500, "RUNTIME_ERROR")
     assert daemon.run("true")["success"]
+
+
+def test_empty_values_count_as_absent(daemon):
+    assert texts(run(daemon, {"command": "echo a", "argv": [], "cwd": ""})) == ["a\n"]
+    name = run(daemon, {"command": "", "argv": ["true"], "background": True})[0]["text"]
+    assert daemon.get(f"/command/{name}/logs", cursor="").status == 200

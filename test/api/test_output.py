@@ -133,8 +133,9 @@ def test_sse_resumes_by_last_event_id(daemon):
     assert sse_messages(daemon.post("/v1/exec", spec, headers=resume))[1] == messages[2]
 
 
-def test_resuming_never_starts_a_command(daemon):
-    resume = {"Accept": "text/event-stream", "Last-Event-ID": "4"}
+@pytest.mark.parametrize("last", ["0", "4"])
+def test_resuming_never_starts_a_command(daemon, last):
+    resume = {"Accept": "text/event-stream", "Last-Event-ID": last}
     daemon.post("/v1/exec", {"id": "a", "command": "true"}, headers=resume).error(404, "NOT_FOUND")
     assert daemon.ids() == []
 
@@ -230,3 +231,27 @@ def test_wait_ms_gives_the_result_so_far_and_the_rest_follows(daemon, gate):
     rest = daemon.get(path, offset=first["next"], wait_ms=60000).json()
     assert first["stdout"] + rest["stdout"] == "one\ntwo\n"
     assert rest["success"]
+
+
+@pytest.mark.parametrize(
+    ("accept", "expected"),
+    [
+        ("text/event-stream;q=0.5", "text/event-stream"),
+        ("text/event-stream, */*;q=0", "text/event-stream"),
+        ("text/event-stream; q=0, */*", "application/json"),
+        ("application/json, text/event-stream", "application/json"),
+    ],
+)
+def test_accept_chooses_sse_only_when_it_is_preferred(daemon, accept, expected):
+    reply = daemon.post("/v1/exec", {"command": "true"}, headers={"Accept": accept})
+    assert reply.type == expected
+
+
+def test_poller_hears_of_a_character_that_never_ends(daemon, gate):
+    path = daemon.spawn(rf"printf 'caf\351'; {gate.wait}; echo E >&2; {gate.wait}")
+    daemon.read_until(path, "caf")
+    gate.open()
+    daemon.read_until(path, "E\n")
+    rest = daemon.follow(path, offset=daemon.get(f"{path}/result").json()["next"])
+    gate.open()
+    assert text_of(rest) == "\ufffd"

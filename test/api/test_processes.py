@@ -150,3 +150,17 @@ def test_upload_to_a_command_that_exits_is_told_so(daemon):
     daemon.spawn({"id": "cat", "command": "head -c 10", "stdin_open": True})
     reply = daemon.post(STDIN, b"x" * 30_000_000)
     assert json.loads(reply.body)["code"] == "CONFLICT"
+
+
+def test_blocked_upload_hears_when_another_request_closes_stdin(daemon):
+    path = daemon.spawn({"id": "cat", "command": "sleep 999", "stdin_open": True})
+    blocked = daemon.send("POST", STDIN, b"x" * 100_000)
+    eventually(lambda: daemon.get(path).json()["stdin_bytes"])
+    assert daemon.post(STDIN, close="true").status == 204
+    assert blocked.getresponse().status == 409
+
+
+def test_silent_upload_hears_of_the_exit(daemon):
+    daemon.spawn({"id": "cat", "command": "head -c 1", "stdin_open": True})
+    silent = daemon.send("POST", STDIN, b"x", {"Content-Length": "9"})
+    assert silent.getresponse().status == 409

@@ -71,7 +71,7 @@ def test_total_budget_takes_from_delivered_then_oldest(start):
     assert kept(daemon, old)[0] == kept(daemon, new)[0] == 0
     assert kept(daemon, delivered)[0] > 0
     finished(daemon, two_mib)
-    assert kept(daemon, delivered) == (2 * MIB, b"")
+    assert len(kept(daemon, delivered)[1]) <= 4096
     assert kept(daemon, old)[0] > 0
     assert kept(daemon, new)[0] == 0
     assert kept(daemon, small) == (0, b"kept\n")
@@ -237,3 +237,39 @@ def test_50000_commands_level_off(start, tmp_path):
     eventually(lambda: descriptors(daemon.pid) == idle + 1)
     assert len(descendants(daemon.pid)) == 1
     assert os.listdir(tmp_path) == []
+
+
+def test_newest_delivered_record_survives_a_table_full_of_named_ones(start):
+    daemon = start("--max-records", 3)
+    for name in "abc":
+        daemon.run({"id": name, "command": "true"})
+    newest = daemon.run("true")["id"]
+    assert daemon.ids() == ["b", "c", newest]
+
+
+def test_refused_command_drops_no_record(daemon):
+    daemon.run({"id": "kept", "command": "#" + "x" * 100_000})
+    for _ in range(4):
+        daemon.spawn({"command": "sleep 999", "stdin": "x" * (15 * MIB)})
+    daemon.post("/v1/exec", {"command": "#" + "x" * (15 * MIB)}).error(429, "BUSY")
+    assert daemon.ids(state="exited") == ["kept"]
+
+
+def test_gap_does_not_cut_a_stream_that_had_nothing_in_it(start):
+    daemon = start("--max-log-bytes", 1000)
+    result = daemon.get(finished(daemon, "seq 2000") + "/result", offset=5).json()
+    assert (result["gap_bytes"], result["stdout_bytes"]) == (7888, 1000)
+    assert "stderr_head_bytes" not in result
+
+
+def test_hoarding_requests_spoil_neither_small_results_nor_characters(start, gate):
+    daemon = start("--state-dir", "/dev/null/state")
+    spec = {"id": "a", "command": f"head -c {20 * MIB} /dev/zero; {gate.wait}"}
+    hoarder = daemon.send("POST", "/v1/exec", spec, max_output_bytes=64 * MIB)
+    eventually(
+        lambda: daemon.ids() and daemon.get("/v1/processes/a").json()["output_bytes"] == 20 * MIB
+    )
+    assert daemon.run("seq 10000")["stdout"] == numbers(10000)
+    line = daemon.post("/command", {"command": "printf a; yes € | head -999999 | tr -d '\\n'"})
+    assert text_of(line.events()) == "a" + "€" * 999999
+    hoarder.close()

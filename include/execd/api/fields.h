@@ -57,7 +57,7 @@ struct field {
 struct field_decoder {
     struct arena *arena; /* values point into it, and into the JSON tree */
     void *target;        /* zeroed */
-    bool lenient;        /* unknown names are ignored */
+    bool lenient;        /* unknown names and empty parameters are ignored */
 };
 
 /* `fields` may be NULL for none. */

@@ -5,6 +5,9 @@
 #include "execd/base/error.h"
 #include "execd/base/util.h"
 
+/* The kernel's limit on one variable or argument, with its NUL. */
+#define MAX_ARGUMENT_BYTES (128 * KIB)
+
 /* The last value of the variable whose name is the first `len` bytes of `name`, or NULL. */
 const char *env_find(struct strings env, const char *name, size_t len);
 const char *env_get(struct strings env, const char *name);

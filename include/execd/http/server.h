@@ -33,7 +33,7 @@ struct http_server *http_server_new(struct event_base *base, const struct http_l
                                     const struct http_service *service);
 /* Takes over a listening, non-blocking socket, also when it fails. */
 int http_server_adopt(struct http_server *server, int fd, struct error *err);
-/* Stops listening, and closes each connection once it has no request in flight. */
+/* Stops listening. Closes each connection once it has no request in flight, or stalls briefly. */
 void http_server_drain(struct http_server *server);
 bool http_server_idle(const struct http_server *server);
 void http_server_free(struct http_server *server);

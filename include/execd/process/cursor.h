@@ -22,7 +22,7 @@ struct log_cursor {
     uint64_t next;    /* of the last piece */
     uint64_t read;    /* ahead of `next` by the start of a character */
     enum stream last; /* the stream of those bytes */
-    bool moved;
+    bool owes_unfinished;
     struct utf8_partial partial[STREAM_COUNT];
 };
 

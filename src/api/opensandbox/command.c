@@ -204,9 +204,9 @@ static int handle_command(struct call *call, const void *args, struct error *err
     scoped_arena struct arena arena = {0};
     char user[USER_TEXT_SIZE];
     struct process_spec spec = {
-        .argv = body->argv,
-        /* An empty string is how a Go client leaves a field out. */
-        .command = body->argv.items && body->command && !*body->command ? NULL : body->command,
+        /* An empty value is how a Go client leaves a field out. */
+        .argv = body->command && !body->argv.count ? (struct strings){0} : body->argv,
+        .command = body->argv.count && body->command && !*body->command ? NULL : body->command,
         .timeout_ms = body->timeout,
         .kill_grace_ms = INTERRUPT_GRACE_MS,
         .hard_timeout = true,

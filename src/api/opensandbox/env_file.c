@@ -6,17 +6,18 @@
 
 #include "execd/base/env.h"
 #include "execd/base/fd.h"
+#include "execd/base/log.h"
 #include "execd/base/utf8.h"
 #include "expand.h"
 
 #define BLANKS " \t\r"
-/* execve takes less than this anyway. */
-#define MAX_EXPANDED_BYTES (4 * MIB)
+#define MAX_EXPANDED_BYTES (2 * ENV_FILE_MAX_BYTES)
 
 struct parser {
     struct strings env;
     struct buf out; /* the entries so far, each ended by NUL */
     size_t count;
+    size_t skipped_bytes;
 };
 
 static void add_expanded(struct parser *parser, const char *at, const char *end, bool escapes)
@@ -90,6 +91,13 @@ static const char *add_entry(struct parser *parser, const char *line)
         parser->out.len = start;
         return line;
     }
+    /* It would stop every command from starting, even the one that could mend the file. */
+    if (parser->out.len - start >= MAX_ARGUMENT_BYTES && parser->out.len <= MAX_EXPANDED_BYTES) {
+        log_event("envs.entry_skipped", "bytes=%zu", parser->out.len - start);
+        parser->skipped_bytes += parser->out.len - start;
+        parser->out.len = start;
+        return end;
+    }
     buf_add_char(&parser->out, '\0');
     parser->count++;
     return end;
@@ -100,13 +108,13 @@ static int parse(struct arena *arena, const char *text, struct strings env, stru
 {
     struct parser parser = {.env = env};
 
-    while (*text && parser.out.len <= MAX_EXPANDED_BYTES) {
+    while (*text && parser.out.len + parser.skipped_bytes <= MAX_EXPANDED_BYTES) {
         text = add_entry(&parser, text);
         text += strcspn(text, "\n");
         text += *text == '\n';
     }
     scoped_buf struct buf out = parser.out;
-    if (out.len > MAX_EXPANDED_BYTES)
+    if (out.len + parser.skipped_bytes > MAX_EXPANDED_BYTES)
         return error_set(err, ERROR_TOO_LARGE, "expands to more than %zu bytes",
                          MAX_EXPANDED_BYTES);
     const char **items = arena_alloc(arena, parser.count, sizeof *items);
@@ -117,6 +125,16 @@ static int parse(struct arena *arena, const char *text, struct strings env, stru
         items[i] = entry;
     *entries = (struct strings){items, parser.count};
     return 0;
+}
+
+static void blank_lines_with_nul(char *text, size_t len)
+{
+    for (char *line = text, *end; line < text + len; line = end + 1) {
+        end = memchr(line, '\n', (size_t)(text + len - line));
+        end = end ? end : text + len;
+        if (memchr(line, '\0', (size_t)(end - line)))
+            memset(line, ' ', (size_t)(end - line));
+    }
 }
 
 static int load(struct arena *arena, const char *path, struct strings env, struct strings *entries,
@@ -137,8 +155,9 @@ static int load(struct arena *arena, const char *path, struct strings env, struc
         return -1;
     if (!buf_string(&text))
         return error_no_memory(err);
-    if (strlen(text.data) != text.len)
-        return error_invalid(err, "has a NUL byte; it must be UTF-8 text, not UTF-16");
+    if ((unsigned char)text.data[0] >= 0xFE)
+        return error_invalid(err, "must be UTF-8 text, not UTF-16");
+    blank_lines_with_nul(text.data, text.len);
     return parse(arena, text.data + utf8_bom_length(text.data, text.len), env, entries, err);
 }
 

@@ -54,14 +54,20 @@ static bool send_more(struct lines *lines, struct buf *out)
 /* How many more bytes the unfinished line takes before it is cut: never half a character. */
 static size_t room_in_line(const struct lines *lines, const struct log_span *span)
 {
-    const struct output_log *line = lines->unfinished[span->stream];
+    struct output_log *line = lines->unfinished[span->stream];
     uint64_t held = line ? output_log_end(line) : 0;
     /* Unfinished lines are pinned, so nothing but this check bounds them all together. */
     uint64_t limit = log_store_full(lines->scratch) ? LOG_BLOCK_BYTES : MAX_LINE_BYTES;
     size_t room = held < limit ? (size_t)(limit - held) : 0;
 
-    while (room < span->len && held + room < limit + 3 && utf8_is_continuation(span->data[room]))
-        room++;
+    if (room >= span->len)
+        return room;
+    struct utf8_partial partial = {0};
+    if (line)
+        partial = output_log_position(line, held).partial[span->stream];
+    utf8_track(&partial, span->data, room);
+    while (room < span->len && partial.len && utf8_is_continuation(span->data[room]))
+        utf8_track(&partial, span->data + room++, 1);
     return room;
 }
 

@@ -3,6 +3,8 @@
 #include "execd/base/signals.h"
 #include "internal.h"
 
+#define SIGNAL_WAIT_MS 5000
+
 struct control_args {
     uint64_t wait_ms;
     bool forget;
@@ -76,6 +78,8 @@ static int step_signal(struct follower *follower, struct error *err)
 
     if (answered > 0)
         call_reply_empty(&follower->call, 204);
+    if (answered == 0 && follower_due(follower, control->deadline_ms))
+        return error_set(err, ERROR_BUSY, "the process's keeper does not answer");
     return answered < 0 ? -1 : 0;
 }
 
@@ -88,7 +92,11 @@ static int handle_signal(struct call *call, const void *args, struct error *err)
     if (!signal)
         return error_invalid(err, "unknown signal \"%.40s\"; use a name such as SIGINT", name);
     struct control *control = record_follow(call, &kind, err);
-    return control ? process_signal(control->follower.process, signal, &control->ticket, err) : -1;
+    if (!control || process_signal(control->follower.process, signal, &control->ticket, err) < 0)
+        return -1;
+    control->deadline_ms = clock_now_ms() + SIGNAL_WAIT_MS;
+    follower_step(&control->follower);
+    return 0;
 }
 
 static const struct field get_fields[] = {

@@ -10,13 +10,6 @@ int reading_begin(struct follower *follower, const struct call *call,
 {
     struct process *process = NULL;
 
-    if (spec && offset) {
-        /* Resuming must never run the command a second time. */
-        process = spec->id ? supervisor_find(call->api->supervisor, spec->id) : NULL;
-        if (!process)
-            return error_set(err, ERROR_NOT_FOUND,
-                             "Last-Event-ID resumes a named process, and there is none of this id");
-    }
     if (spec ? follower_start(follower, spec, true, err) < 0 : record_find(call, &process, err) < 0)
         return -1;
     if (!spec)

@@ -28,15 +28,18 @@ static void note_gap(struct result *result, const struct log_piece *gap)
 {
     struct output_log *log = result->cursor.log;
     struct log_position after = {0};
+    bool located = gap->next >= output_log_start(log);
 
     result->gap_bytes += gap->next - gap->offset;
-    result->counted_from_start &= gap->next >= output_log_start(log);
-    if (result->counted_from_start)
+    result->counted_from_start &= located;
+    if (located)
         after = output_log_position(log, gap->next);
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         struct excerpt *excerpt = &result->excerpts[stream];
         /* The cursor will still deliver the start of a character that it holds. */
         uint64_t known = excerpt->bytes + result->cursor.partial[stream].len;
+        if (located && !after.bytes[stream])
+            continue;
         if (!result->counted_from_start)
             excerpt_skip(excerpt, 0);
         else if (after.bytes[stream] > known)

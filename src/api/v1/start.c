@@ -56,7 +56,7 @@ static int handle_exec(struct call *call, const void *args, struct error *err)
     }
     if (query.wait_ms != FIELD_ABSENT || query.max_output_bytes != FIELD_ABSENT)
         return error_invalid(err, "wait_ms and max_output_bytes apply to a result, not to a "
-                                  "stream (format)");
+                                  "stream (format, or Accept: text/event-stream)");
     query.follow = true;
     return stream_serve(call, &spec, &query, err);
 }

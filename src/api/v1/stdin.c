@@ -1,7 +1,11 @@
 /* A request's body as a process's input. The pipe's room is the only buffer. */
 #include <inttypes.h>
 
+#include "execd/base/clock.h"
 #include "internal.h"
+
+/* A command may exit on its last byte, just before the end of the body arrives. */
+#define BODY_END_WAIT_MS 1000
 
 struct stdin_query {
     uint64_t offset; /* of the next byte of the body, or FIELD_ABSENT */
@@ -11,6 +15,7 @@ struct stdin_query {
 struct feed {
     struct follower follower;
     struct stdin_query query;
+    uint64_t give_up_at_ms;
 };
 
 static const struct field stdin_fields[] = {
@@ -39,10 +44,19 @@ static int take_body(struct follower *follower, const char *data, size_t len, si
 
 static int step(struct follower *follower, struct error *err)
 {
-    (void)err;
-    if (!follower->body_ended)
-        return 0;
-    if (container_of(follower, struct feed, follower)->query.close)
+    struct feed *feed = container_of(follower, struct feed, follower);
+    bool repeating = feed->query.offset < follower->record->stdin_bytes;
+
+    if (!follower->body_ended) {
+        if (follower->record->tree_alive || repeating)
+            return 0;
+        if (!feed->give_up_at_ms)
+            feed->give_up_at_ms = clock_now_ms() + BODY_END_WAIT_MS;
+        return follower_due(follower, feed->give_up_at_ms)
+                   ? error_set(err, ERROR_CONFLICT, "the process has exited")
+                   : 0;
+    }
+    if (feed->query.close)
         process_close_input(follower->process);
     call_reply_empty(&follower->call, 204);
     return 0;

@@ -166,8 +166,30 @@ static int step(struct follower *follower, struct error *err)
 bool stream_accepts_sse(const struct call *call)
 {
     const char *accept = http_header(call->request, "Accept");
+    const char *sse = accept ? strcasestr(accept, SSE_TYPE) : NULL;
+    const char *json = accept ? strcasestr(accept, "application/json") : NULL;
 
-    return accept && strcasestr(accept, SSE_TYPE);
+    if (!sse || (json && json < sse))
+        return false;
+    const char *quality = strcasestr(sse, "q=");
+    return !quality || quality > sse + strcspn(sse, ",") || strtod(quality + 2, NULL) > 0;
+}
+
+/* An EventSource reconnects to the same URL, so the header overrides ?offset=. */
+static int read_resume_point(const struct call *call, const struct process_spec *spec,
+                             uint64_t *offset, struct error *err)
+{
+    const char *resume = http_header(call->request, "Last-Event-ID");
+
+    if (!resume || !*resume)
+        return 0;
+    if (!decimal_parse(resume, offset))
+        return error_invalid(err, "Last-Event-ID must be an offset");
+    /* Resuming must never run the command a second time. */
+    if (spec && !(spec->id && supervisor_find(call->api->supervisor, spec->id)))
+        return error_set(err, ERROR_NOT_FOUND,
+                         "Last-Event-ID resumes a named process, and there is none of this id");
+    return 0;
 }
 
 int stream_serve(struct call *call, const struct process_spec *spec,
@@ -175,7 +197,6 @@ int stream_serve(struct call *call, const struct process_spec *spec,
 {
     static const struct follower_kind kind = {sizeof(struct stream_reply), .step = step};
     struct stream_reply *stream = follower_new(call, &kind, err);
-    const char *resume = http_header(call->request, "Last-Event-ID");
 
     if (!stream)
         return -1;
@@ -184,10 +205,8 @@ int stream_serve(struct call *call, const struct process_spec *spec,
         stream->query.format = stream_accepts_sse(call) ? FORMAT_SSE : FORMAT_NDJSON;
     if (query->format == FORMAT_RAW && query->encoding == ENCODING_BASE64)
         return error_invalid(err, "format=raw is the bare bytes and takes no encoding");
-    /* An EventSource reconnects to the same URL, so the header overrides ?offset=. */
-    if (resume && *resume && !decimal_parse(resume, &stream->query.offset))
-        return error_invalid(err, "Last-Event-ID must be an offset");
-    if (reading_begin(&stream->follower, call, spec, stream->query.offset, err) < 0)
+    if (read_resume_point(call, spec, &stream->query.offset, err) < 0 ||
+        reading_begin(&stream->follower, call, spec, stream->query.offset, err) < 0)
         return -1;
 
     struct output_log *log = process_log(stream->follower.process);

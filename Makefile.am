@@ -158,6 +158,9 @@ check-local:
 	@echo "The unit tests need cmocka: run scripts/deps test, then configure again." >&2; exit 1
 endif
 
+EXTRA_PROGRAMS = test/bench/latency
+test_bench_latency_LDADD =
+
 # What clang-tidy needs to see the code as the compiler does, from the build folder.
 print-cflags:
 	@printf '%s\n' $(DEFS) -I. $(AM_CPPFLAGS) -std=gnu11
@@ -166,5 +169,5 @@ print-cflags:
 dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/configuration.md \
 	docs/opensandbox.md docs/performance.md
 EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
-	test/api test/bench test/sdk test/support test/unit/unit.h \
+	test/api test/bench/bench.py test/sdk test/support test/unit/unit.h \
 	test/conftest.py test/pytest.ini test/requirements.txt

@@ -39,13 +39,16 @@ build_in() {
         quietly make -C "$root" distclean
     fi
     mkdir -p "$dir"
-    if [[ ! -f $dir/Makefile || ! -f $dir/.flags || $(<"$dir/.flags") != "$root $*" ]]; then
+    # Configure again when cmocka has been installed since, too.
+    local flags
+    flags="$root $* $(pkg-config --modversion cmocka 2>/dev/null || true)"
+    if [[ ! -f $dir/Makefile || ! -f $dir/.flags || $(<"$dir/.flags") != "$flags" ]]; then
         say "configuring ${dir#"$root"/}"
         # A relative path, since configure refuses one with spaces.
         local up
         up=$(sed 's|[^/][^/]*|..|g' <<<"${dir#"$root"/}")
         (cd "$dir" && quietly "$up/configure" "$@" && quietly make clean)
-        printf '%s\n' "$root $*" >"$dir/.flags"
+        printf '%s\n' "$flags" >"$dir/.flags"
     fi
     make -C "$dir" --no-print-directory -s -j"$(nproc)" >&2
 }

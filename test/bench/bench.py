@@ -1,0 +1,136 @@
+"""Prints each figure beside a floor from the same run. scripts/bench starts it."""
+
+import base64
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+
+from support.daemon import Daemon, environment
+from support.system import MIB, descendants, resident_bytes, status
+
+TEXT_BYTES = 256 * MIB
+missed = []
+
+
+def row(name, figure, floor="", ratio=None, goal="", met=True):
+    shown = "" if ratio is None else f"{ratio:.2f}x"
+    print(f"{name:<46}{figure:>11}{floor:>11}{shown:>8}  {goal}{'' if met else '  MISSED'}")
+    if not met:
+        missed.append(name)
+
+
+def compare(name, figures, floors, limit=None):
+    figure, floor = median(figures), median(floors)
+    goal, met = (f"{limit}x", figure <= floor * limit) if limit else ("", True)
+    row(name, f"{figure:.2f} ms", f"{floor:.2f} ms", figure / floor, goal, met)
+
+
+def latencies(daemon, rounds):
+    probe = [sys.argv[1], str(daemon.address[1]), str(rounds)]
+    lines = subprocess.check_output(probe, env=environment(), text=True).splitlines()
+    floors, figures = zip(*([float(us) / 1000 for us in line.split()] for line in lines), strict=True)
+    return figures, floors
+
+
+def latency(daemon):
+    compare("/v1/exec of true; bare spawn", *latencies(daemon, 2000), 1.5)
+    latencies(daemon, 8000)
+    compare("  the same after 10,000 commands", *latencies(daemon, 2000), 1.5)
+
+
+def timed_ms(*command):
+    start = time.perf_counter()
+    output = subprocess.check_output(command)
+    return (time.perf_counter() - start) * 1000, output
+
+
+def throughput(daemon, path):
+    rng = random.Random(1)
+    block = base64.encodebytes(rng.randbytes(MIB))
+    path.write_bytes((block * (TEXT_BYTES // len(block) + 1))[:TEXT_BYTES])
+    spec = json.dumps({"argv": ["cat", str(path)]})
+    curl = ["curl", "-sSf", "--noproxy", "*", "-o", "/dev/null", "-w", "%{size_download}", "-d", spec]
+    for name, limit in (("ndjson", 4), ("raw", None)):
+        url = "http://{}:{}/v1/exec?format={}".format(*daemon.address, name)
+        figures, floors = [], []
+        for _ in range(9):
+            floors.append(timed_ms("sh", "-c", 'cat "$0" | cat >/dev/null', path)[0])
+            elapsed, size = timed_ms(*curl, url)
+            assert int(size) >= TEXT_BYTES
+            figures.append(elapsed)
+        compare(f"256 MiB of base64 as {name}; cat | cat", figures, floors, limit)
+
+
+def stalled_reader(daemon):
+    idle = resident_bytes(daemon.pid)
+    starter = daemon.post("/v1/exec", {"command": "yes"}, format="ndjson")
+    follower = daemon.get(daemon.spawn("yes") + "/output", follow="true")
+    time.sleep(5)
+    peak = status(daemon.pid, "VmHWM") * 1024
+    name = "peak resident, stalled readers; at start"
+    row(name, f"{peak / MIB:.1f} MiB", f"{idle / MIB:.1f} MiB", None, "16 MiB", peak < 16 * MIB)
+    starter.close()
+    follower.close()
+
+
+def ping_ms(daemon):
+    connection, times = daemon.connection(), []
+    for _ in range(500):
+        start = time.perf_counter()
+        connection.request("GET", "/ping")
+        connection.getresponse().read()
+        times.append((time.perf_counter() - start) * 1000)
+    return times
+
+
+def ping_under_load(daemon):
+    quiet = ping_ms(daemon)
+    daemon.spawn("yes")
+    compare("/ping during yes; when quiet", ping_ms(daemon), quiet)
+
+
+def wake_ups(daemon):
+    def count():
+        keys = ("voluntary_ctxt_switches", "nonvoluntary_ctxt_switches")
+        return sum(status(pid, key) for pid in family for key in keys)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(daemon.spawn, [{"argv": ["sleep", "999"]}] * 20))
+    connection = daemon.connection()
+    connection.request("POST", "/v1/exec", b'{"command":"true"}')
+    connection.getresponse().read()
+    time.sleep(1)
+    family = [daemon.pid, *descendants(daemon.pid)]
+    before = count()
+    time.sleep(15)
+    woken = count() - before
+    row("wake-ups in 15 s, 20 commands asleep", str(woken), "0", None, "0", woken == 0)
+
+
+def main():
+    print(f"{'measure; floor':<46}{'execd':>11}{'floor':>11}{'ratio':>8}  goal")
+    with tempfile.TemporaryDirectory() as folder:
+        text = Path(folder) / "text"
+        for measure in (
+            latency,
+            lambda daemon: throughput(daemon, text),
+            stalled_reader,
+            ping_under_load,
+            wake_ups,
+        ):
+            daemon = Daemon(cwd=folder)
+            try:
+                measure(daemon)
+            finally:
+                daemon.close()
+    sys.exit(1 if missed else 0)
+
+
+if __name__ == "__main__":
+    main()

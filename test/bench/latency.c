@@ -1,0 +1,74 @@
+/*
+ * latency PORT ROUNDS: prints, for each round, the microseconds of a bare spawn of `bash -c true`
+ * and of the same command through /v1/exec. They alternate, so both see the same machine. In C,
+ * because an interpreter's own time would flatter the ratio.
+ */
+#include <arpa/inet.h>
+#include <err.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static double now_us(void)
+{
+    struct timespec now;
+
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+static void spawn_bare(void)
+{
+    char *argv[] = {"bash", "-c", "true", NULL};
+    int status;
+    pid_t pid;
+
+    if (posix_spawn(&pid, "/bin/bash", NULL, NULL, argv, environ) != 0 ||
+        waitpid(pid, &status, 0) < 0 || status != 0)
+        errx(1, "bash -c true failed");
+}
+
+static void call_daemon(int fd)
+{
+    static const char request[] = "POST /v1/exec HTTP/1.1\r\nHost: localhost\r\n"
+                                  "Content-Length: 18\r\n\r\n{\"command\":\"true\"}";
+    char reply[8192];
+    size_t len = 0;
+
+    if (write(fd, request, sizeof request - 1) < 0)
+        err(1, "write");
+    do {
+        ssize_t got = read(fd, reply + len, sizeof reply - 1 - len);
+        if (got <= 0)
+            errx(1, "the reply is cut off");
+        len += (size_t)got;
+        reply[len] = '\0';
+    } while (!strstr(reply, "}\n"));
+    if (!strstr(reply, "\"success\":true"))
+        errx(1, "unexpected reply: %s", reply);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        errx(2, "usage: latency PORT ROUNDS");
+    struct sockaddr_in address = {.sin_family = AF_INET,
+                                  .sin_port = htons((uint16_t)strtol(argv[1], NULL, 10)),
+                                  .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        err(1, "connect");
+
+    for (long round = strtol(argv[2], NULL, 10); round > 0; round--) {
+        double start = now_us();
+        spawn_bare();
+        double middle = now_us();
+        call_daemon(fd);
+        (void)printf("%.1f %.1f\n", middle - start, now_us() - middle);
+    }
+    return 0;
+}

@@ -1,0 +1,126 @@
+/* The route and field tables agree with the OpenAPI file, in both directions. */
+#include <string.h>
+
+#include "execd/api/opensandbox/opensandbox.h"
+#include "execd/api/v1/v1.h"
+#include "unit.h"
+
+static const struct dialect *const dialects[] = {&v1_dialect, &opensandbox_dialect};
+static cJSON *document;
+
+static const cJSON *member(const cJSON *object, const char *name)
+{
+    return cJSON_GetObjectItemCaseSensitive(object, name);
+}
+
+static bool is_text(const cJSON *item, const char *text)
+{
+    return cJSON_IsString(item) && strcmp(item->valuestring, text) == 0;
+}
+
+/* The text itself, or a list that has it. */
+static bool includes(const cJSON *list, const char *text)
+{
+    const cJSON *item;
+
+    cJSON_ArrayForEach (item, list) {
+        if (is_text(item, text))
+            return true;
+    }
+    return is_text(list, text);
+}
+
+static const cJSON *resolve(const cJSON *item, const char *kind)
+{
+    const cJSON *reference = member(item, "$ref");
+
+    if (!reference)
+        return item;
+    return member(member(member(document, "components"), kind),
+                  strrchr(reference->valuestring, '/') + 1);
+}
+
+static void check_field(const struct route *route, const struct field *field, const cJSON *schema)
+{
+    static const char *const types[] = {
+        [FIELD_TYPE_BOOL] = "boolean",  [FIELD_TYPE_UINT] = "integer", [FIELD_TYPE_CHOICE] = "string",
+        [FIELD_TYPE_STRING] = "string", [FIELD_TYPE_BYTES] = "string", [FIELD_TYPE_BASE64] = "string",
+        [FIELD_TYPE_STRINGS] = "array", [FIELD_TYPE_ENV] = "object",
+    };
+    const cJSON *maximum = member(schema, "maximum");
+    int choices = 0;
+
+    if (!includes(member(schema, "type"), types[field->type]))
+        fail_msg("%s %s: %s is not described as %s", route->method, route->pattern, field->name,
+                 types[field->type]);
+    for (; field->choices && field->choices[choices]; choices++)
+        assert_true(includes(member(schema, "enum"), field->choices[choices]));
+    assert_int_equal(cJSON_GetArraySize(member(schema, "enum")), choices);
+    if (maximum)
+        assert_int_equal((uint64_t)maximum->valuedouble, field->max ? field->max : FIELD_MAX);
+}
+
+static void check_query(const struct route *route, const cJSON *operation)
+{
+    int described = 0, fields = 0;
+    const cJSON *item;
+
+    cJSON_ArrayForEach (item, member(operation, "parameters"))
+        described += is_text(member(resolve(item, "parameters"), "in"), "query");
+    for (const struct field *field = route->query; field && field->name; field++, fields++) {
+        const cJSON *schema = NULL;
+        cJSON_ArrayForEach (item, member(operation, "parameters")) {
+            if (is_text(member(resolve(item, "parameters"), "name"), field->name))
+                schema = member(resolve(item, "parameters"), "schema");
+        }
+        check_field(route, field, schema);
+    }
+    if (described != fields)
+        fail_msg("%s %s: a described parameter is not taken", route->method, route->pattern);
+}
+
+static void check_body(const struct route *route, const cJSON *operation)
+{
+    const cJSON *content = member(member(operation, "requestBody"), "content");
+    const cJSON *schema = resolve(member(member(content, "application/json"), "schema"), "schemas");
+    int fields = 0;
+
+    for (const struct field *field = route->body; field && field->name; field++, fields++) {
+        check_field(route, field, member(member(schema, "properties"), field->name));
+        assert_int_equal(includes(member(schema, "required"), field->name), field->required);
+    }
+    if (cJSON_GetArraySize(member(schema, "properties")) != fields)
+        fail_msg("%s %s: a described field is not taken", route->method, route->pattern);
+}
+
+TEST(routes_and_description_agree)
+{
+    const cJSON *paths = member(document, "paths"), *path;
+    int routes = 0, operations = 0;
+
+    for (size_t i = 0; i < COUNT_OF(dialects); i++) {
+        for (const struct route *const *at = dialects[i]->routes; *at; at++, routes++) {
+            /* This lookup ignores case, as the methods need. */
+            const cJSON *operation = cJSON_GetObjectItem(member(paths, (*at)->pattern), (*at)->method);
+            if (!operation)
+                fail_msg("%s %s is not described", (*at)->method, (*at)->pattern);
+            assert_int_equal(member(operation, "security") != NULL, (*at)->open);
+            check_query(*at, operation);
+            check_body(*at, operation);
+        }
+    }
+    cJSON_ArrayForEach (path, paths)
+        operations += cJSON_GetArraySize(path);
+    assert_int_equal(operations, routes);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(routes_and_description_agree)};
+    struct bytes text = v1_openapi();
+
+    document = cJSON_ParseWithLength(text.data, text.len);
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    cJSON_Delete(document);
+    return failed;
+}

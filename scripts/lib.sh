@@ -3,7 +3,6 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/execd
 venv=$root/build/venv
 export PYTHONDONTWRITEBYTECODE=1
 
@@ -26,7 +25,7 @@ quietly() {
     return "$status"
 }
 
-# build_in DIR [CONFIGURE FLAGS...]: leaves DIR/execd, doing only what is out of date.
+# build_in DIR [CONFIGURE FLAGS...]: leaves DIR/execd. DIR is build or a folder in it.
 build_in() {
     local dir=$1
     shift
@@ -45,8 +44,8 @@ build_in() {
     if [[ ! -f $dir/Makefile || ! -f $dir/.flags || $(<"$dir/.flags") != "$flags" ]]; then
         say "configuring ${dir#"$root"/}"
         # A relative path, since configure refuses one with spaces.
-        local up
-        up=$(sed 's|[^/][^/]*|..|g' <<<"${dir#"$root"/}")
+        local up=..
+        [[ $dir == "$root/build" ]] || up=../..
         (cd "$dir" && quietly "$up/configure" "$@" && quietly make clean)
         printf '%s\n' "$flags" >"$dir/.flags"
     fi

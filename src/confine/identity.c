@@ -3,9 +3,17 @@
 #include <grp.h>
 #include <pwd.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "execd/base/codec.h"
 #include "execd/base/util.h"
+
+/* On 32-bit architectures the plain calls take 16-bit ids. */
+#ifdef SYS_setresuid32
+#define ID_CALL(name) SYS_##name##32
+#else
+#define ID_CALL(name) SYS_##name
+#endif
 
 #define MAX_USER_BYTES 512
 /* One more is the -1 that tells setresuid to change nothing. */
@@ -109,13 +117,14 @@ int identity_resolve(struct arena *arena, const char *user, struct identity *ide
     return 0;
 }
 
+/* Raw calls: libc's would try to reach other threads, which a child of vfork does not have. */
 int identity_assume(const struct identity *identity)
 {
     /* Even an unchanged list of groups takes CAP_SETGID, which naming oneself must not need. */
-    if (setgroups(identity->group_count, identity->groups) < 0 &&
+    if (syscall(ID_CALL(setgroups), identity->group_count, identity->groups) < 0 &&
         !(errno == EPERM && identity->uid == geteuid() && identity->gid == getegid()))
         return -1;
-    if (setresgid(identity->gid, identity->gid, identity->gid) < 0)
+    if (syscall(ID_CALL(setresgid), identity->gid, identity->gid, identity->gid) < 0)
         return -1;
-    return setresuid(identity->uid, identity->uid, identity->uid);
+    return (int)syscall(ID_CALL(setresuid), identity->uid, identity->uid, identity->uid);
 }

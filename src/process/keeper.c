@@ -28,6 +28,7 @@
 
 /* Most trees are one group, and die of its signal before a search of /proc is needed. */
 #define SEARCH_AFTER_MS 50
+#define LARGE_LAUNCH_BYTES ((off_t)(128 * KIB))
 #define SWEEP_FIRST_MS 5
 #define SWEEP_SLOWEST_MS 1000
 
@@ -62,13 +63,15 @@ static void send_report(const struct keeper *keeper, struct report *report)
 static void start(struct keeper *keeper, int launch_fd)
 {
     struct report report = {.type = REPORT_FAILED};
+    /* A child's peak memory is at least its keeper's, which a large spec raises for good. */
+    bool large = lseek(launch_fd, 0, SEEK_END) > LARGE_LAUNCH_BYTES;
 
     *keeper = (struct keeper){.leader = spawn_command(launch_fd, &report.failure)};
     if (keeper->leader > 0) {
         keeper->phase = PHASE_RUNNING;
         report.type = REPORT_STARTED;
     }
-    report.spent = report.type == REPORT_FAILED && report.failure.step == SPAWN_SETUP;
+    report.spent = large || (report.type == REPORT_FAILED && report.failure.step == SPAWN_SETUP);
     send_report(keeper, &report);
 }
 

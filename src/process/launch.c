@@ -86,7 +86,6 @@ int launch_decode(struct arena *arena, int fd, struct launch *launch, struct err
 
     if (fstat(fd, &info) < 0)
         return error_errno(err, errno, "receive the spec");
-    /* Mapped, not read: the child's peak memory would count a copy on the heap. */
     void *mapping = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (mapping == MAP_FAILED)
         return error_errno(err, errno, "map the spec");

@@ -1,7 +1,6 @@
 #include "spawn.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -11,9 +10,6 @@
 #include "execd/confine/identity.h"
 #include "program.h"
 #include "wire.h"
-
-/* How long a kill waits for a start, so that a quick failure is still reported as one. */
-#define START_GRACE_MS 250
 
 /* Everything is made ready before the fork. */
 struct plan {
@@ -143,8 +139,9 @@ static int plan_make(struct plan *plan, int launch_fd, struct spawn_failure *fai
 }
 
 /*
- * From fork to exec: only async-signal-safe calls, in this order. Returns the step that failed.
- * Signal handlers are at their defaults already, and all other descriptors close on exec.
+ * From fork to exec, in the keeper's memory: only async-signal-safe calls, in this order. Returns
+ * the step that failed. Signal handlers are at their defaults already, and all other descriptors
+ * close on exec.
  */
 static enum spawn_step become_command(const struct plan *plan)
 {
@@ -192,17 +189,22 @@ static int describe(const struct plan *plan, struct child_failure cause,
 }
 
 /*
- * The pipe closes at exec, or carries the failure. A child can hang before either, on a dead
- * mount, so an order from the daemon ends the wait: the child then counts as started, to be killed.
+ * vfork, because copying even this small process costs a fifth of a shell's start. It returns when
+ * the child has executed or failed; if the child hangs first, on a dead mount, the daemon ends
+ * both. The failure goes through a pipe, since emulators turn vfork into fork.
  */
-static bool child_failed(int pipe, struct child_failure *cause)
+__attribute__((noinline)) static pid_t fork_command(const struct plan *plan, int failure_fd)
 {
-    struct pollfd waits[] = {{pipe, POLLIN, 0}, {KEEPER_SOCKET_FD, POLLIN, 0}};
+    // NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork): it writes only its own locals
+    pid_t pid = vfork();
 
-    (void)poll(waits, COUNT_OF(waits), -1);
-    if (!waits[0].revents && poll(waits, 1, START_GRACE_MS) <= 0)
-        return false;
-    return read(pipe, cause, sizeof *cause) == sizeof *cause;
+    if (pid == 0) {
+        struct child_failure cause = {.step = become_command(plan)};
+        cause.errnum = errno;
+        _exit(write(failure_fd, &cause, sizeof cause) < 0 ? 126 : 127);
+    }
+    // NOLINTEND(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork)
+    return pid;
 }
 
 pid_t spawn_command(int launch_fd, struct spawn_failure *failure)
@@ -216,16 +218,14 @@ pid_t spawn_command(int launch_fd, struct spawn_failure *failure)
     if (plan_make(&plan, launch_fd, failure) < 0 ||
         make_pipe(&from_child, &to_keeper, &failure->error) < 0)
         return -1;
-    pid_t pid = fork();
+    pid_t pid = fork_command(&plan, to_keeper);
     if (pid < 0)
         return error_errno(&failure->error, errno, "fork");
-    if (pid == 0) {
-        cause.step = become_command(&plan);
-        cause.errnum = errno;
-        _exit(write(to_keeper, &cause, sizeof cause) < 0 ? 126 : 127);
-    }
+    /* A change of user resets this, and the child made its own in our memory. */
+    if (plan.launch.user)
+        (void)prctl(PR_SET_DUMPABLE, 0);
     close_fd(&to_keeper);
-    if (!child_failed(from_child, &cause))
+    if (read(from_child, &cause, sizeof cause) != sizeof cause)
         return pid;
     (void)waitpid(pid, NULL, 0);
     return describe(&plan, cause, failure);

@@ -237,6 +237,8 @@ def test_usage_counts_the_tree_and_not_the_one_before(daemon):
     after = daemon.run("true")["usage"]
     assert after["cpu_ms"] < 300
     assert after["peak_memory_bytes"] < 80_000_000
+    daemon.run("#" + "x" * 15_000_000, checked=False)
+    assert daemon.run("true")["usage"]["peak_memory_bytes"] < after["peak_memory_bytes"] + 7_000_000
 
 
 def test_usage_is_live(daemon):

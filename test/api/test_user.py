@@ -7,7 +7,7 @@ import tempfile
 import pytest
 
 from support.daemon import BINARY
-from support.system import as_nobody, in_mount_namespace
+from support.system import as_nobody, eventually, in_mount_namespace
 
 pytestmark = pytest.mark.root
 
@@ -90,3 +90,13 @@ def test_command_of_the_same_user_cannot_look_into_daemon_or_keeper(unprivileged
     files = [f"/proc/{pid}/{name}" for pid in (daemon.pid, "$PPID") for name in ("environ", "mem")]
     result = daemon.run("; ".join(f": <{file}" for file in files))
     assert result["stderr"].count("Permission denied") == 4
+
+
+def test_start_that_hangs_blocks_nothing_and_times_out(start, tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    daemon = start(wrapper=in_mount_namespace("mount --bind fifo /etc/group"))
+    spec = {"command": "true", "user": "0:staff", "timeout_ms": 100, "kill_grace_ms": 0}
+    hanging = daemon.send("POST", "/v1/exec", spec)
+    eventually(lambda: daemon.ids(state="queued"))
+    assert daemon.run({"argv": ["true"]})["success"]
+    assert hanging.getresponse().status == 422

@@ -34,7 +34,9 @@ def compare(name, figures, floors, limit=None):
 def latencies(daemon, rounds):
     probe = [sys.argv[1], str(daemon.address[1]), str(rounds)]
     lines = subprocess.check_output(probe, env=environment(), text=True).splitlines()
-    floors, figures = zip(*([float(us) / 1000 for us in line.split()] for line in lines), strict=True)
+    floors, figures = zip(
+        *([float(us) / 1000 for us in line.split()] for line in lines), strict=True
+    )
     return figures, floors
 
 
@@ -55,7 +57,18 @@ def throughput(daemon, path):
     block = base64.encodebytes(rng.randbytes(MIB))
     path.write_bytes((block * (TEXT_BYTES // len(block) + 1))[:TEXT_BYTES])
     spec = json.dumps({"argv": ["cat", str(path)]})
-    curl = ["curl", "-sSf", "--noproxy", "*", "-o", "/dev/null", "-w", "%{size_download}", "-d", spec]
+    curl = [
+        "curl",
+        "-sSf",
+        "--noproxy",
+        "*",
+        "-o",
+        "/dev/null",
+        "-w",
+        "%{size_download}",
+        "-d",
+        spec,
+    ]
     for name, limit in (("ndjson", 4), ("raw", None)):
         url = "http://{}:{}/v1/exec?format={}".format(*daemon.address, name)
         figures, floors = [], []

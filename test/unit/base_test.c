@@ -39,8 +39,17 @@ TEST(utf8_knows_the_edges_of_each_range)
 TEST(written_strings_parse_back)
 {
     static const struct bytes parts[] = {
-        {"a", 1},  {"plain text of some length", 25}, {"\"", 1}, {"\\", 1}, {"\0", 1}, {"\n", 1},
-        {"\x1F", 1}, {"\\u0000", 6}, {"\xC2\x85", 2}, {"\xE2\x80\xA8", 3}, {"\xF0\x9F\x98\x80", 4},
+        {"a", 1},
+        {"plain text of some length", 25},
+        {"\"", 1},
+        {"\\", 1},
+        {"\0", 1},
+        {"\n", 1},
+        {"\x1F", 1},
+        {"\\u0000", 6},
+        {"\xC2\x85", 2},
+        {"\xE2\x80\xA8", 3},
+        {"\xF0\x9F\x98\x80", 4},
     };
     uint64_t seed = 1;
 
@@ -92,8 +101,17 @@ static int parse_copy(const char *text, size_t len)
 TEST(parser_refuses_what_cjson_lets_through)
 {
     static const char *const refused[] = {
-        "0644", "1.", "-", "\"\t\"", "\"\\u12g4\"", "\"\\udc00\"", "\"\xC0\x80\"",
-        "{}{}", "\x01{}", "]][[", "[{\"a\":{\"k\":1,\"\\u006b\":2}}]",
+        "0644",
+        "1.",
+        "-",
+        "\"\t\"",
+        "\"\\u12g4\"",
+        "\"\\udc00\"",
+        "\"\xC0\x80\"",
+        "{}{}",
+        "\x01{}",
+        "]][[",
+        "[{\"a\":{\"k\":1,\"\\u006b\":2}}]",
     };
     static const char whole[] = "{\"a\":[-0.5e+1,\"\\ud83d\\ude00\\u0000\xC3\xA9\"],\"A\":null}";
     char deep[2 * (JSON_MAX_DEPTH + 1)];

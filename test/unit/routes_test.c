@@ -43,8 +43,9 @@ static const cJSON *resolve(const cJSON *item, const char *kind)
 static void check_field(const struct route *route, const struct field *field, const cJSON *schema)
 {
     static const char *const types[] = {
-        [FIELD_TYPE_BOOL] = "boolean",  [FIELD_TYPE_UINT] = "integer", [FIELD_TYPE_CHOICE] = "string",
-        [FIELD_TYPE_STRING] = "string", [FIELD_TYPE_BYTES] = "string", [FIELD_TYPE_BASE64] = "string",
+        [FIELD_TYPE_BOOL] = "boolean",  [FIELD_TYPE_UINT] = "integer",
+        [FIELD_TYPE_CHOICE] = "string", [FIELD_TYPE_STRING] = "string",
+        [FIELD_TYPE_BYTES] = "string",  [FIELD_TYPE_BASE64] = "string",
         [FIELD_TYPE_STRINGS] = "array", [FIELD_TYPE_ENV] = "object",
     };
     const cJSON *maximum = member(schema, "maximum");
@@ -101,7 +102,8 @@ TEST(routes_and_description_agree)
     for (size_t i = 0; i < COUNT_OF(dialects); i++) {
         for (const struct route *const *at = dialects[i]->routes; *at; at++, routes++) {
             /* This lookup ignores case, as the methods need. */
-            const cJSON *operation = cJSON_GetObjectItem(member(paths, (*at)->pattern), (*at)->method);
+            const cJSON *operation =
+                cJSON_GetObjectItem(member(paths, (*at)->pattern), (*at)->method);
             if (!operation)
                 fail_msg("%s %s is not described", (*at)->method, (*at)->pattern);
             assert_int_equal(member(operation, "security") != NULL, (*at)->open);

@@ -187,7 +187,8 @@ static int check_origins(struct strings origins, struct error *err)
     for (size_t i = 0; i < origins.count; i++) {
         const char *origin = origins.items[i], *rest = strstr(origin, "://");
         /* Anything else could never equal what a browser sends. */
-        if (rest ? strchr(rest + 3, '/') != NULL : strcmp(origin, "*") && strcmp(origin, "null"))
+        bool special = strcmp(origin, "*") == 0 || strcmp(origin, "null") == 0;
+        if (!special && (!rest || strchr(rest + 3, '/')))
             return error_invalid(err, "--allow-origin: \"%.100s\" is not SCHEME://HOST[:PORT] or *",
                                  origin);
     }

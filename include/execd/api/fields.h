@@ -31,8 +31,8 @@ enum field_type {
 struct field {
     const char *name;
     enum field_type type;
-    size_t offset;
     bool required;
+    size_t offset;
     uint64_t min, max, fallback;
     const char *const *choices; /* ends with NULL */
 };

@@ -37,6 +37,8 @@ static inline void list_append(struct list *head, struct list *node)
 }
 
 /* The body may remove the current node, and no other. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `node` is a name to declare
 #define list_each(node, head)                                                                      \
     for (struct list *node = (head)->next, *node##_next = (node)->next; (node) != (head);          \
          (node) = node##_next, node##_next = (node)->next)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -11,6 +11,8 @@
 #include <event2/event.h>
 #include <inttypes.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 
@@ -220,6 +222,17 @@ static void arm_timer(struct conn *conn, enum conn_timer kind)
         timer_after(conn->timer, conn->eof ? 0 : WATCH_FIRST_MS);
 }
 
+/*
+ * A client without TCP_NODELAY holds the rest of its request until the first part is acknowledged,
+ * which the kernel would put off for 40 ms in the hope of a reply.
+ */
+static void acknowledge_now(const struct conn *conn)
+{
+    int on = 1;
+
+    (void)setsockopt(conn->fd, IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
+}
+
 static void run(struct conn *conn)
 {
     while (step(conn))
@@ -233,6 +246,8 @@ static void run(struct conn *conn)
     bool reading = !conn->eof && !has_input(conn);
     (void)(reading ? event_add(conn->readable, NULL) : event_del(conn->readable));
     arm_timer(conn, timer_needed(conn, reading));
+    if (reading && conn->request.head_wire_bytes && !conn->request.complete)
+        acknowledge_now(conn);
 
     if (!conn->out.len && !conn->request.wants_writable) {
         (void)event_del(conn->writable);

@@ -92,20 +92,21 @@ def stalled_reader(daemon):
     follower.close()
 
 
-def ping_ms(daemon):
+def round_trips_ms(daemon, body=None):
     connection, times = daemon.connection(), []
     for _ in range(500):
         start = time.perf_counter()
-        connection.request("GET", "/ping")
+        connection.request("POST" if body else "GET", "/v1/exec" if body else "/ping", body)
         connection.getresponse().read()
         times.append((time.perf_counter() - start) * 1000)
     return times
 
 
-def ping_under_load(daemon):
-    quiet = ping_ms(daemon)
+def small_requests(daemon):
+    quiet = round_trips_ms(daemon)
+    compare("a 400, head and body sent apart; /ping", round_trips_ms(daemon, b"{}"), quiet, 10)
     daemon.spawn("yes")
-    compare("/ping during yes; when quiet", ping_ms(daemon), quiet)
+    compare("/ping during yes; when quiet", round_trips_ms(daemon), quiet)
 
 
 def wake_ups(daemon):
@@ -134,7 +135,7 @@ def main():
             latency,
             lambda daemon: throughput(daemon, text),
             stalled_reader,
-            ping_under_load,
+            small_requests,
             wake_ups,
         ):
             daemon = Daemon(cwd=folder)

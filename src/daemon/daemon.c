@@ -127,6 +127,12 @@ static int start(struct daemon *daemon, struct options *options, struct error *e
 
 static void daemon_done(struct daemon *daemon)
 {
+    sigset_t all;
+
+    /* The handlers go with the loop, and one more SIGTERM must not turn a clean stop into a death.
+     */
+    (void)sigfillset(&all);
+    (void)sigprocmask(SIG_SETMASK, &all, NULL);
     listeners_done(&daemon->listeners);
     http_server_free(daemon->server);
     api_done(&daemon->api);

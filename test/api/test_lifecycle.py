@@ -306,3 +306,10 @@ def test_as_pid_1_orphans_leave_no_zombies(start):
     eventually(lambda: len(descendants(inner)) == 1)  # the idle keeper
     os.kill(inner, signal.SIGTERM)
     daemon.process.wait()
+
+
+def test_repeated_sigterm_ends_the_grace_and_still_exits_0(daemon):
+    daemon.read_until(daemon.spawn(f"{STUBBORN}; sleep 999"), "\n")
+    while daemon.process.poll() is None:
+        daemon.process.terminate()
+    assert daemon.process.returncode == 0

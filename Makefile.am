@@ -127,6 +127,7 @@ libexecd_a_SOURCES = \
 	src/process/spec.c \
 	src/process/spill.c \
 	src/process/spill.h \
+	src/process/stop.c \
 	src/process/supervisor.c \
 	src/process/tree.c \
 	src/process/tree.h \

@@ -1,4 +1,4 @@
-/* What process.c and supervisor.c share. */
+/* What process.c, supervisor.c and stop.c share. */
 #pragma once
 
 #include "execd/base/arena.h"
@@ -18,6 +18,7 @@ struct supervisor {
     struct keeper_pool *keepers;
     struct log_store *logs, *scratch;
     bool stopping;
+    uint64_t stop_term_at_ms, stop_kill_at_ms;
 
     struct list buckets[ID_BUCKETS];
     struct process **by_start; /* every record, by serial */

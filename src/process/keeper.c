@@ -46,6 +46,7 @@ struct keeper {
     pid_t leader;
     bool leader_reaped;
     bool group_signalled;
+    bool group_only;
     uint64_t search_at_ms, kill_at_ms, sweep_pause_ms;
     uint64_t reaped_cpu_us, reaped_peak_bytes;
 };
@@ -119,9 +120,11 @@ static bool signal_leader_group(const struct keeper *keeper, int signal)
            (errno == ESRCH && !keeper->leader_reaped && kill(keeper->leader, signal) == 0);
 }
 
-static void begin_kill(struct keeper *keeper, uint64_t grace_ms)
+static void begin_kill(struct keeper *keeper, const struct order *order)
 {
-    uint64_t now = clock_now_ms();
+    uint64_t now = clock_now_ms(), grace_ms = order->grace_ms;
+
+    keeper->group_only = order->group_only;
 
     if (keeper->phase > PHASE_RUNNING) {
         keeper->kill_at_ms = min_of(keeper->kill_at_ms, now + grace_ms);
@@ -143,7 +146,7 @@ static uint64_t continue_kill(struct keeper *keeper)
         return CLOCK_NEVER;
     if (now >= keeper->kill_at_ms) {
         bool first = keeper->phase != PHASE_KILL;
-        if (!signal_leader_group(keeper, SIGKILL) || !first)
+        if ((!signal_leader_group(keeper, SIGKILL) || !first) && !keeper->group_only)
             (void)tree_signal(&(struct tree_filter){0}, SIGKILL);
         keeper->phase = PHASE_KILL;
         keeper->sweep_pause_ms =
@@ -151,7 +154,8 @@ static uint64_t continue_kill(struct keeper *keeper)
         keeper->kill_at_ms = clock_now_ms() + keeper->sweep_pause_ms;
     } else if (keeper->phase == PHASE_TERM_GROUP && now >= keeper->search_at_ms) {
         struct tree_filter rest = {.skip_group = keeper->group_signalled ? keeper->leader : 0};
-        (void)tree_signal(&rest, SIGTERM);
+        if (!keeper->group_only)
+            (void)tree_signal(&rest, SIGTERM);
         keeper->phase = PHASE_TERM_ALL;
     }
     if (keeper->phase == PHASE_TERM_GROUP)
@@ -184,7 +188,7 @@ static void obey(struct keeper *keeper)
             start(keeper, fds[0]);
     } else {
         if (order.type == ORDER_KILL)
-            begin_kill(keeper, order.grace_ms);
+            begin_kill(keeper, &order);
         else if (order.type == ORDER_SIGNAL)
             done.errnum = send_signal(keeper, order.signal);
         else

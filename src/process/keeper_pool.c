@@ -313,6 +313,11 @@ void keeper_link_release(struct keeper_link *link)
     pool->idle_count++;
 }
 
+pid_t keeper_link_pid(const struct keeper_link *link)
+{
+    return link->pid;
+}
+
 bool keeper_link_was_stopped(const struct keeper_link *link)
 {
     return link->was_stopped;

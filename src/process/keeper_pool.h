@@ -33,6 +33,7 @@ int keeper_link_start(struct keeper_pool *pool, int launch_fd, keeper_report_fn 
 int keeper_link_send(struct keeper_link *link, struct order order, struct error *err);
 /* After the last report: the one that says failed, empty or lost. */
 void keeper_link_release(struct keeper_link *link);
+pid_t keeper_link_pid(const struct keeper_link *link);
 /* Whether its command has stopped it at some time. The pool continues it, but may lose the race. */
 bool keeper_link_was_stopped(const struct keeper_link *link);
 /* Kills the keeper. REPORT_LOST follows. */

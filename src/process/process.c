@@ -134,7 +134,9 @@ static void arm_timer(struct process *process)
 
 static void begin_kill(struct process *process, enum exit_reason cause, uint64_t grace_ms)
 {
-    struct order order = {.type = ORDER_KILL, .grace_ms = min_of(grace_ms, process->grace_ms)};
+    struct order order = {.type = ORDER_KILL,
+                          .grace_ms = min_of(grace_ms, process->grace_ms),
+                          .group_only = process->supervisor->stopping};
     uint64_t give_up_at_ms = clock_now_ms() + order.grace_ms + GIVE_UP_MS;
     struct error err;
 

@@ -226,18 +226,6 @@ struct log_store *supervisor_scratch(const struct supervisor *supervisor)
     return supervisor->scratch;
 }
 
-void supervisor_stop(struct supervisor *supervisor, uint64_t grace_ms)
-{
-    supervisor->stopping = true;
-    list_each (node, &supervisor->live)
-        process_kill(container_of(node, struct process, in_stage), grace_ms);
-}
-
-bool supervisor_stopped(struct supervisor *supervisor)
-{
-    return keeper_pool_wind_down(supervisor->keepers) && !supervisor->live_count;
-}
-
 static void on_orphan(void *arg, pid_t pid, int status)
 {
     struct supervisor *supervisor = arg;

@@ -132,11 +132,30 @@ static void signal_group(const struct task *task, int signal)
         (void)kill(-task->group, signal);
 }
 
+static bool is_root(const struct tree_filter *filter, const struct task *task, pid_t self)
+{
+    for (size_t i = 0; i < filter->root_count; i++) {
+        if (task->parent == filter->roots[i].keeper)
+            return true;
+    }
+    return !filter->roots && task->parent == self &&
+           (!filter->session || task->session == filter->session);
+}
+
+static bool is_wanted(const struct tree_filter *filter, pid_t group)
+{
+    for (size_t i = 0; i < filter->root_count; i++) {
+        if (group == filter->roots[i].leader)
+            return false;
+    }
+    return group != filter->skip_group && (!filter->group || group == filter->group);
+}
+
 /*
- * With `kill_children`, the caller's own children are killed as they are found. Their pids cannot
- * be reused meanwhile, and it catches one that keeps forking and exiting to outrun the scan.
+ * With `kill_roots`, those are killed as they are found, which catches one that keeps forking and
+ * exiting to outrun the scan.
  */
-static void find_members(pid_t session, bool kill_children, struct buf *members)
+static void find_members(const struct tree_filter *filter, bool kill_roots, struct buf *members)
 {
     scoped_buf struct buf rest = {0};
     pid_t self = getpid(), own_session = getsid(0);
@@ -150,8 +169,8 @@ static void find_members(pid_t session, bool kill_children, struct buf *members)
         if (!decimal_parse(entry->d_name, &pid) || !read_task((pid_t)pid, &task) ||
             task.session == own_session)
             continue;
-        bool root = task.parent == self && (!session || task.session == session);
-        if (root && kill_children)
+        bool root = is_root(filter, &task, self);
+        if (root && kill_roots)
             signal_group(&task, SIGKILL);
         buf_add(root ? members : &rest, &task, sizeof task);
     }
@@ -168,13 +187,12 @@ size_t tree_signal(const struct tree_filter *filter, int signal)
     pid_t last_group = 0;
     size_t count = 0;
 
-    find_members(filter->session, signal == SIGKILL && !filter->group, &found);
+    find_members(filter, signal == SIGKILL && !filter->group, &found);
     struct tasks members = sorted(&found, compare_groups);
     for (size_t i = 0; i < members.count; i++) {
         const struct task *member = &members.items[i];
         struct task now;
-        if (member->group == filter->skip_group ||
-            (filter->group && member->group != filter->group))
+        if (!is_wanted(filter, member->group))
             continue;
         count++;
         /* A scan takes time: make sure that the pid still is that process, in that group. */
@@ -205,7 +223,7 @@ struct process_usage tree_measure(void)
     struct process_usage usage = {0};
     uint64_t ticks = 0;
 
-    find_members(0, false, &found);
+    find_members(&(struct tree_filter){0}, false, &found);
     struct tasks members = tasks_of(&found);
     for (size_t i = 0; i < members.count; i++) {
         uint64_t peak = peak_memory_bytes(members.items[i].pid);

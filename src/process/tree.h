@@ -9,8 +9,15 @@
 
 #include "execd/process/record.h"
 
+struct tree_root {
+    pid_t keeper, leader;
+};
+
 /* Ways to narrow the tree; 0 means any. */
 struct tree_filter {
+    /* The trees of these keepers instead of the caller's, without their leaders' groups. */
+    const struct tree_root *roots;
+    size_t root_count;
     pid_t session;    /* only children in this session, and what is below them */
     pid_t group;      /* only members of this group */
     pid_t skip_group; /* none of this group */

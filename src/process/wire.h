@@ -29,6 +29,7 @@ struct order {
     } type;
     int signal;
     uint64_t grace_ms;
+    bool group_only; /* the daemon kills the rest of the tree itself */
 };
 
 struct report {

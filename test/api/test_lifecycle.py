@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support.client import raw_post, read_all, take_until
+from support.client import raw_post, read_all, take_until, text_of
 from support.system import descendants, eventually, exists, stat, wait_for_exit
 
 # Prints the pid of an orphan in its own session that ignores SIGTERM.
@@ -313,3 +313,24 @@ def test_repeated_sigterm_ends_the_grace_and_still_exits_0(daemon):
     while daemon.process.poll() is None:
         daemon.process.terminate()
     assert daemon.process.returncode == 0
+
+
+def test_sigterm_gives_every_group_its_grace(daemon):
+    tidy = "trap 'echo bye; exit' TERM; echo ready; while :; do sleep 9 & wait; done"
+    spec = {"command": f'setsid bash -c "$T" & {tidy}', "env": {"T": tidy}, "kill_grace_ms": 3000}
+    events = daemon.stream(spec)
+    take_until(events, "ready\nready\n")
+    daemon.process.terminate()
+    assert text_of(events) == "bye\nbye\n"
+
+
+@pytest.mark.slow
+def test_sigterm_ends_a_full_table_of_stubborn_trees(daemon):
+    spec = {"argv": ["sh", "-c", "trap '' TERM; setsid sleep 999 & wait"]}
+    for _ in range(1024):
+        assert daemon.post("/v1/processes", spec, checked=False).status == 201
+    daemon.post("/v1/processes", spec).error(429, "BUSY")
+    family = descendants(daemon.pid)
+    daemon.process.terminate()
+    assert daemon.process.wait() == 0
+    assert not any(map(exists, family))

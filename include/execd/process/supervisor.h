@@ -47,5 +47,6 @@ struct log_store *supervisor_scratch(const struct supervisor *supervisor);
 
 /* Refuses new processes and kills every tree. */
 void supervisor_stop(struct supervisor *supervisor, uint64_t grace_ms);
-/* After that: whether all trees and keepers have gone. */
+/* Call this often afterwards: it carries the kill on, and says when all trees and keepers have
+ * gone. */
 bool supervisor_stopped(struct supervisor *supervisor);

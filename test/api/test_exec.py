@@ -146,6 +146,7 @@ def test_failed_start_is_422_and_leaves_no_record(daemon, spec, words):
     assert daemon.ids() == []
 
 
+@pytest.mark.root
 def test_2000_failed_starts_leave_nothing_behind(daemon):
     specs = {"nope": {"argv": ["nope"]}, "/gone": {"argv": ["true"], "cwd": "/gone"}}
     idle = descriptors(daemon.pid)

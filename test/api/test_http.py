@@ -228,6 +228,7 @@ def cpu_ticks(pid):
     return sum(map(int, stat(pid)[11:13]))
 
 
+@pytest.mark.root
 def test_running_out_of_descriptors_neither_spins_nor_kills(start):
     daemon = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40)))
     path = daemon.spawn("sleep 999")

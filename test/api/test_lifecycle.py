@@ -254,7 +254,12 @@ def test_polling_does_not_cost_a_kill_its_grace(daemon):
 
 
 @pytest.mark.parametrize(
-    "change", ["renice -n 15 -p $PPID", "prlimit --pid $PPID --nofile=6", "choom -n 99 -p $PPID"]
+    "change",
+    [
+        "renice -n 15 -p $PPID",
+        "prlimit --pid $PPID --nofile=6",
+        pytest.param("choom -n 99 -p $PPID", marks=pytest.mark.root),
+    ],
 )
 def test_changes_to_a_keeper_do_not_reach_the_next_command(daemon, change):
     look = "nice; ulimit -n; cat /proc/self/oom_score_adj"

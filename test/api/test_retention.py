@@ -34,6 +34,7 @@ def finished(daemon, spec):
     return path
 
 
+@pytest.mark.root
 def test_log_keeps_its_last_16_mib_and_says_what_it_dropped(start, tmp_path):
     daemon = start("--state-dir", tmp_path / "new/state")
     path = finished(daemon, "seq 3000000")
@@ -192,6 +193,7 @@ def test_stuck_follower_slows_nobody_and_is_dropped(daemon, gate):
 
 
 @pytest.mark.slow
+@pytest.mark.root
 def test_yes_with_no_reader_for_30_s_is_flat(start):
     daemon = start(env=NO_QUARANTINE)
     path = daemon.spawn("yes")
@@ -218,6 +220,7 @@ def test_daemon_answers_during_a_flood(daemon):
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
+@pytest.mark.root
 def test_50000_commands_level_off(start, tmp_path):
     daemon = start("--state-dir", tmp_path / "state", env=NO_QUARANTINE)
     idle = descriptors(daemon.pid)

@@ -57,6 +57,8 @@ make_venv() {
     local pins=$root/test/requirements.txt
     if ! cmp -s "$pins" "$venv/requirements.txt" || ! "$venv/bin/python" -c '' 2>/dev/null; then
         say "installing Python packages into build/venv"
+        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+            die "the tests need Python 3.11 or later"
         python3 -m venv --clear "$venv"
         quietly "$venv/bin/python" -m pip install -r "$pins"
         cp "$pins" "$venv/requirements.txt"

@@ -1,4 +1,6 @@
+import functools
 import os
+import subprocess
 
 import pytest
 
@@ -8,11 +10,18 @@ from support.daemon import Daemon  # noqa: E402
 from support.system import Gate  # noqa: E402
 
 
+@functools.cache
+def has_full_root():
+    """Root in an ordinary container cannot make namespaces."""
+    probe = ["unshare", "--mount", "--net", "--pid", "--fork", "true"]
+    return os.geteuid() == 0 and subprocess.run(probe, capture_output=True).returncode == 0
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("root") and os.geteuid() != 0:
+    if item.get_closest_marker("root") and not has_full_root():
         if os.environ.get("CI"):
             pytest.fail("this test needs root, and CI skips nothing")
-        pytest.skip("needs root")
+        pytest.skip("needs root, with the right to make namespaces")
 
 
 @pytest.fixture

@@ -189,7 +189,7 @@ static enum conn_timer timer_needed(const struct conn *conn, bool reading)
 {
     const struct http_request *request = &conn->request;
     /* A streamed body, such as a process's input, may be silent for as long as it likes. */
-    bool streamed = request->handler && request->handler->on_body;
+    bool streamed = request->handler && request->handler->on_body && !conn->server->draining;
 
     if (conn->state == CONN_LINGER)
         return TIMER_LINGER;

@@ -18,7 +18,7 @@ struct supervisor {
     struct keeper_pool *keepers;
     struct log_store *logs, *scratch;
     bool stopping;
-    uint64_t stop_term_at_ms, stop_kill_at_ms;
+    uint64_t sweep_at_ms;
 
     struct list buckets[ID_BUCKETS];
     struct process **by_start; /* every record, by serial */
@@ -42,6 +42,13 @@ enum tree_state {
     TREE_KILLING,
     TREE_LOST, /* the keeper has died; the daemon sweeps up */
     TREE_EMPTY,
+};
+
+/* Who signals the groups other than the leader's: at shutdown, the daemon. */
+enum sweep_state {
+    SWEEP_BY_KEEPER,
+    SWEEP_OWES_TERM,
+    SWEEP_OWES_KILL,
 };
 
 /* The supervisor's view. */
@@ -71,6 +78,8 @@ struct process {
     enum leader_state leader;
     enum tree_state tree;
     enum exit_reason cause; /* of a kill */
+    enum sweep_state sweep;
+    bool group_signalled;
     bool unkillable;
     uint64_t asked, answered, measure_ticket, kill_ticket;
     int answer_errnum;
@@ -82,7 +91,7 @@ struct process {
     uint64_t started_ms, ended_ms;
     uint64_t timeout_ms, idle_timeout_ms;
     uint64_t grace_ms, timeout_grace_ms;
-    uint64_t give_up_at_ms;
+    uint64_t kill_at_ms, give_up_at_ms;
 };
 
 /* process.c */

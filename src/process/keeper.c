@@ -193,6 +193,7 @@ static void obey(struct keeper *keeper)
             done.errnum = send_signal(keeper, order.signal);
         else
             done.usage = tree_measure();
+        done.group_signalled = keeper->group_signalled;
         send_report(keeper, &done);
     }
     wire_close_fds(fds);

@@ -134,19 +134,21 @@ static void arm_timer(struct process *process)
 
 static void begin_kill(struct process *process, enum exit_reason cause, uint64_t grace_ms)
 {
-    struct order order = {.type = ORDER_KILL,
-                          .grace_ms = min_of(grace_ms, process->grace_ms),
-                          .group_only = process->supervisor->stopping};
-    uint64_t give_up_at_ms = clock_now_ms() + order.grace_ms + GIVE_UP_MS;
+    struct order order = {.type = ORDER_KILL, .grace_ms = min_of(grace_ms, process->grace_ms)};
+    uint64_t kill_at_ms = clock_now_ms() + order.grace_ms;
     struct error err;
 
     if (process->tree == TREE_KEPT) {
         process->tree = TREE_KILLING;
         process->cause = cause;
-    } else if (process->tree != TREE_KILLING || give_up_at_ms >= process->give_up_at_ms) {
+        if (process->supervisor->stopping)
+            process->sweep = order.grace_ms ? SWEEP_OWES_TERM : SWEEP_OWES_KILL;
+    } else if (process->tree != TREE_KILLING || kill_at_ms >= process->kill_at_ms) {
         return;
     }
-    process->give_up_at_ms = give_up_at_ms;
+    process->kill_at_ms = kill_at_ms;
+    process->give_up_at_ms = kill_at_ms + GIVE_UP_MS;
+    order.group_only = process->sweep != SWEEP_BY_KEEPER;
     if (keeper_link_send(process->keeper, order, &err) < 0)
         keeper_link_abandon(process->keeper);
     else
@@ -305,6 +307,7 @@ static void on_report(void *arg, const struct report *report, int fds[PIPE_COUNT
         break;
     case REPORT_DONE:
         process->answered++;
+        process->group_signalled = report->group_signalled;
         process->answer_errnum = report->errnum;
         break;
     case REPORT_LOST:

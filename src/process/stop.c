@@ -8,30 +8,31 @@
 #include "internal.h"
 #include "tree.h"
 
-/* By then the keepers have their orders, and most trees have gone. */
-#define TERM_AFTER_MS 50
+/* By then most trees have gone, of the signal to their leader's group. */
+#define FIRST_SWEEP_MS 50
 #define SWEEP_PAUSE_MS 20
 
 void supervisor_stop(struct supervisor *supervisor, uint64_t grace_ms)
 {
-    uint64_t longest_grace_ms = 0;
-    bool again = supervisor->stopping;
-
+    if (!supervisor->stopping)
+        supervisor->sweep_at_ms = clock_now_ms() + FIRST_SWEEP_MS;
     supervisor->stopping = true;
-    list_each (node, &supervisor->live) {
-        struct process *process = container_of(node, struct process, in_stage);
-        longest_grace_ms = max_of(longest_grace_ms, min_of(process->grace_ms, grace_ms));
-        process_kill(process, grace_ms);
-    }
-    uint64_t now = clock_now_ms();
-    uint64_t kill_at_ms = now + max_of(longest_grace_ms, TERM_AFTER_MS);
-    supervisor->stop_kill_at_ms =
-        again ? min_of(supervisor->stop_kill_at_ms, kill_at_ms) : kill_at_ms;
-    if (!again)
-        supervisor->stop_term_at_ms = now + TERM_AFTER_MS;
+    list_each (node, &supervisor->live)
+        process_kill(container_of(node, struct process, in_stage), grace_ms);
 }
 
-static void signal_other_groups(const struct supervisor *supervisor, int signal)
+static bool is_due(const struct process *process, int signal)
+{
+    /* Until the keeper knows of the kill, it would take a death for the command's own doing. */
+    if (process->sweep == SWEEP_BY_KEEPER || !process->keeper ||
+        process->answered < process->kill_ticket)
+        return false;
+    if (signal == SIGTERM)
+        return process->sweep == SWEEP_OWES_TERM;
+    return process->sweep == SWEEP_OWES_KILL && clock_now_ms() >= process->kill_at_ms;
+}
+
+static void sweep(const struct supervisor *supervisor, int signal)
 {
     scoped_mem struct tree_root *roots = calloc(supervisor->live_count, sizeof *roots);
     struct tree_filter filter = {.roots = roots};
@@ -39,27 +40,24 @@ static void signal_other_groups(const struct supervisor *supervisor, int signal)
     if (!roots)
         return;
     list_each (node, &supervisor->live) {
-        const struct process *process = container_of(node, struct process, in_stage);
-        if (!process->keeper)
+        struct process *process = container_of(node, struct process, in_stage);
+        if (!is_due(process, signal))
             continue;
-        /* A keeper can lose sight of the group once its leader has gone, so SIGKILL spares none. */
-        roots[filter.root_count++] = (struct tree_root){
-            keeper_link_pid(process->keeper), signal == SIGKILL ? 0 : process->record.pid};
+        bool skip = signal == SIGTERM && process->group_signalled;
+        roots[filter.root_count++] =
+            (struct tree_root){keeper_link_pid(process->keeper), skip ? process->record.pid : 0};
+        process->sweep = SWEEP_OWES_KILL;
     }
-    (void)tree_signal(&filter, signal);
+    if (filter.root_count)
+        (void)tree_signal(&filter, signal);
 }
 
 bool supervisor_stopped(struct supervisor *supervisor)
 {
-    uint64_t now = clock_now_ms();
-
-    if (supervisor->live_count && now >= supervisor->stop_kill_at_ms) {
-        signal_other_groups(supervisor, SIGKILL);
-        supervisor->stop_term_at_ms = CLOCK_NEVER;
-        supervisor->stop_kill_at_ms = clock_now_ms() + SWEEP_PAUSE_MS;
-    } else if (supervisor->live_count && now >= supervisor->stop_term_at_ms) {
-        signal_other_groups(supervisor, SIGTERM);
-        supervisor->stop_term_at_ms = CLOCK_NEVER;
+    if (supervisor->live_count && clock_now_ms() >= supervisor->sweep_at_ms) {
+        sweep(supervisor, SIGKILL);
+        sweep(supervisor, SIGTERM);
+        supervisor->sweep_at_ms = clock_now_ms() + SWEEP_PAUSE_MS;
     }
     return keeper_pool_wind_down(supervisor->keepers) && !supervisor->live_count;
 }

@@ -145,7 +145,7 @@ static bool is_root(const struct tree_filter *filter, const struct task *task, p
 static bool is_wanted(const struct tree_filter *filter, pid_t group)
 {
     for (size_t i = 0; i < filter->root_count; i++) {
-        if (group == filter->roots[i].leader)
+        if (group == filter->roots[i].skip_group)
             return false;
     }
     return group != filter->skip_group && (!filter->group || group == filter->group);

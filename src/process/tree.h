@@ -10,12 +10,12 @@
 #include "execd/process/record.h"
 
 struct tree_root {
-    pid_t keeper, leader;
+    pid_t keeper, skip_group;
 };
 
 /* Ways to narrow the tree; 0 means any. */
 struct tree_filter {
-    /* The trees of these keepers instead of the caller's, without their leaders' groups. */
+    /* The trees of these keepers instead of the caller's. */
     const struct tree_root *roots;
     size_t root_count;
     pid_t session;    /* only children in this session, and what is below them */

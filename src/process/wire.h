@@ -43,11 +43,12 @@ struct report {
         REPORT_LOST, /* never sent: the daemon makes it up when the keeper has died */
     } type;
     pid_t pid;
-    int status;  /* from wait */
-    bool empty;  /* the tree is, too */
-    bool spent;  /* the keeper must not serve again */
-    bool killed; /* a kill had begun before the leader ended */
-    int errnum;  /* of a signal */
+    int status;           /* from wait */
+    bool empty;           /* the tree is, too */
+    bool spent;           /* the keeper must not serve again */
+    bool group_signalled; /* the leader's group has had a kill's SIGTERM */
+    bool killed;          /* a kill had begun before the leader ended */
+    int errnum;           /* of a signal */
     struct process_usage usage;
     struct spawn_failure failure;
 };

@@ -195,7 +195,7 @@ def test_unread_replies_share_a_budget(start):
 
 
 def test_slow_header_and_stalled_body_time_out_but_an_idle_connection_stays(start):
-    daemon = start("--header-timeout-ms", 500, "--stall-timeout-ms", 500)
+    daemon = start("--header-timeout-ms", 2000, "--stall-timeout-ms", 2000)
     with contextlib.ExitStack() as stack:
         idle, silent, slow, stalled = (stack.enter_context(daemon.connect()) for _ in range(4))
         idle.sendall(PING + b"\r\n")

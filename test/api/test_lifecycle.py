@@ -4,6 +4,8 @@ import os
 import signal
 import socket
 import subprocess
+import sys
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -59,14 +61,51 @@ def test_kill_after_the_leaders_exit_keeps_its_status(daemon):
     assert (record["reason"], record["success"], record["tree_alive"]) == ("exit", True, False)
 
 
-def test_every_group_gets_one_sigterm_and_time_to_act_on_it(daemon):
-    tidy = "trap 'echo bye; exit 0' TERM; echo ready; while :; do sleep 9 & wait; done"
-    spec = {"command": f'setsid bash -c "$T" & {tidy}', "env": {"T": tidy}, "kill_grace_ms": 60000}
-    path = daemon.spawn(spec)
-    daemon.read_until(path, "ready\nready\n")
+def test_command_that_handles_sigterm_was_still_killed(daemon):
+    path = daemon.spawn("trap 'exit 0' TERM; echo ready; while :; do sleep .1; done")
+    daemon.read_until(path, "ready\n")
     record = daemon.delete(path).json()
     assert (record["reason"], record["exit_code"], record["success"]) == ("killed", 0, False)
-    assert daemon.get(f"{path}/result").json()["stdout"] == "ready\nready\nbye\nbye\n"
+
+
+# Reports each SIGTERM and lives on. One write a line, so that two of them cannot mix.
+COUNTER = """import os, signal
+signal.signal(signal.SIGTERM, lambda *_: os.write(1, b"term\\n"))
+os.write(1, b"ready\\n")
+while True: signal.pause()"""
+COUNT = '"$PYTHON" -c "$COUNTER"'
+
+
+def counting(command, grace_ms=1500):
+    env = {"PYTHON": sys.executable, "COUNTER": COUNTER}
+    return {"command": command, "env": env, "kill_grace_ms": grace_ms}
+
+
+@pytest.mark.parametrize("how", ["delete", "stop", "delete, then stop"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"setsid {COUNT} & {COUNT}",
+        # The leader's group lives on only below a process that has left it.
+        f"({COUNT} & exec setsid {COUNT}) &",
+    ],
+)
+def test_every_group_gets_exactly_one_sigterm(daemon, tmp_path, how, command):
+    path = daemon.spawn(counting(f"exec >log; {command}"))
+
+    def lines(word):
+        return (tmp_path / "log").exists() and (tmp_path / "log").read_text().count(word)
+
+    eventually(lambda: lines("ready") == 2)
+    deleting = daemon.send("DELETE", path) if "delete" in how else None
+    if deleting:
+        eventually(lambda: lines("term") == 2)
+    if "stop" in how:
+        daemon.process.terminate()
+        daemon.process.wait()
+    if deleting:
+        assert deleting.getresponse().status == 200
+    assert lines("term") == 2
 
 
 def test_stopped_tree_is_woken_to_end(daemon):
@@ -313,29 +352,46 @@ def test_as_pid_1_orphans_leave_no_zombies(start):
     daemon.process.wait()
 
 
+def test_each_tree_has_its_own_grace_at_shutdown(daemon):
+    brief, long = (daemon.stream(counting(f"setsid {COUNT} & wait", ms)) for ms in (0, 3000))
+    take_until(brief, "ready\n")
+    take_until(long, "ready\n")
+    daemon.process.terminate()
+    assert (text_of(brief), text_of(long)) == ("", "term\n")
+
+
 def test_repeated_sigterm_ends_the_grace_and_still_exits_0(daemon):
-    daemon.read_until(daemon.spawn(f"{STUBBORN}; sleep 999"), "\n")
+    events = daemon.stream(counting(COUNT, 999000))
+    take_until(events, "ready\n")
     while daemon.process.poll() is None:
         daemon.process.terminate()
+        os.sched_yield()
     assert daemon.process.returncode == 0
+    began, ended = (
+        datetime.fromisoformat(next(line for line in daemon.whole_log() if name in line).split()[0])
+        for name in ("daemon.stopping", "process.exit")
+    )
+    assert ended - began < timedelta(seconds=3), "it waited out the grace"
 
 
-def test_sigterm_gives_every_group_its_grace(daemon):
-    tidy = "trap 'echo bye; exit' TERM; echo ready; while :; do sleep 9 & wait; done"
-    spec = {"command": f'setsid bash -c "$T" & {tidy}', "env": {"T": tidy}, "kill_grace_ms": 3000}
-    events = daemon.stream(spec)
-    take_until(events, "ready\nready\n")
+def test_stalled_stdin_retry_is_answered_at_shutdown(daemon):
+    path = daemon.spawn({"argv": ["cat"], "stdin": "hello", "stdin_open": True})
+    headers = {"Content-Length": "9", "Expect": "100-continue"}
+    retry = daemon.send("POST", f"{path}/stdin", b"he", headers, offset=0)
+    assert b" 100 " in retry.sock.recv(99)
     daemon.process.terminate()
-    assert text_of(events) == "bye\nbye\n"
+    assert retry.getresponse().status == 408
 
 
 @pytest.mark.slow
-def test_sigterm_ends_a_full_table_of_stubborn_trees(daemon):
+def test_sigterm_ends_a_full_table_of_stubborn_trees(start):
+    # A leak check by each of a thousand keepers would outlast the stop.
+    daemon = start(env={"ASAN_OPTIONS": "detect_leaks=0"})
     spec = {"argv": ["sh", "-c", "trap '' TERM; setsid sleep 999 & wait"]}
     for _ in range(1024):
         assert daemon.post("/v1/processes", spec, checked=False).status == 201
     daemon.post("/v1/processes", spec).error(429, "BUSY")
-    family = descendants(daemon.pid)
+    family = eventually(lambda: len(found := descendants(daemon.pid)) == 3 * 1024 and found)
     daemon.process.terminate()
     assert daemon.process.wait() == 0
     assert not any(map(exists, family))

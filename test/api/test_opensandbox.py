@@ -234,6 +234,7 @@ def test_env_file(start, tmp_path):
         (lambda path: path.write_text("#" * (9 * MIB)), "larger than"),
         (lambda path: path.write_text("A=" + "$BIG" * 9999), "expands to more than"),
         (lambda path: path.write_text("A=1", "utf-16"), "UTF-16"),
+        (lambda path: path.write_text("A=1", "utf-16-le"), "UTF-16"),
     ],
 )
 def test_unusable_env_file_is_a_quick_error(start, tmp_path, make, words):

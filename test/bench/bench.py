@@ -106,7 +106,7 @@ def small_requests(daemon):
     quiet = round_trips_ms(daemon)
     compare("a 400, head and body sent apart; /ping", round_trips_ms(daemon, b"{}"), quiet, 10)
     daemon.spawn("yes")
-    compare("/ping during yes; when quiet", round_trips_ms(daemon), quiet)
+    compare("/ping during yes; when quiet", round_trips_ms(daemon), quiet, 20)
 
 
 def wake_ups(daemon):

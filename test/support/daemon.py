@@ -79,6 +79,11 @@ class Daemon(Client):
             self.logged.wait_for(lambda: found() or self.process.stderr.closed, patience)
             assert found(), f"no {text!r} in:\n{''.join(self.log[-40:])}"
 
+    def whole_log(self):
+        """After the exit."""
+        self.reader.join(PATIENCE)
+        return self.log
+
     def close(self):
         family = descendants(self.pid) if self.process.poll() is None else []
         self.reading.set()

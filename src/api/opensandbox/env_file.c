@@ -155,7 +155,7 @@ static int load(struct arena *arena, const char *path, struct strings env, struc
         return -1;
     if (!buf_string(&text))
         return error_no_memory(err);
-    if ((unsigned char)text.data[0] >= 0xFE)
+    if (text.len > 1 && ((unsigned char)text.data[0] >= 0xFE || !text.data[0] || !text.data[1]))
         return error_invalid(err, "must be UTF-8 text, not UTF-16");
     blank_lines_with_nul(text.data, text.len);
     return parse(arena, text.data + utf8_bom_length(text.data, text.len), env, entries, err);

@@ -79,7 +79,8 @@ static int step_signal(struct follower *follower, struct error *err)
     if (answered > 0)
         call_reply_empty(&follower->call, 204);
     if (answered == 0 && follower_due(follower, control->deadline_ms))
-        return error_set(err, ERROR_BUSY, "the process's keeper does not answer");
+        return error_set(err, ERROR_INTERNAL,
+                         "the process's keeper does not answer; the signal may still arrive");
     return answered < 0 ? -1 : 0;
 }
 

@@ -4,6 +4,8 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/build/venv
+# shellcheck disable=SC2034 # for the scripts that source this
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/execd
 export PYTHONDONTWRITEBYTECODE=1
 
 say() {

@@ -36,7 +36,52 @@ def parse_address(text):
     return host.strip("[]"), int(port)
 
 
-class Daemon(Client):
+class Watched(Client):
+    """A daemon whose log is read as it comes, wherever it runs."""
+
+    def watch(self, lines):
+        self.expected_status = 0
+        self.log = []
+        self.log_ended = False
+        self.logged = threading.Condition()
+        self.reading = threading.Event()
+        self.reading.set()
+        self.reader = threading.Thread(target=self.read_log, args=[lines], daemon=True)
+        self.reader.start()
+
+    def read_log(self, lines):
+        try:
+            for line in lines:
+                self.reading.wait()
+                with self.logged:
+                    self.log.append(line)
+                    self.logged.notify_all()
+        finally:
+            with self.logged:
+                lines.close()
+                self.log_ended = True
+                self.logged.notify_all()
+
+    def wait_for_log(self, text, patience=PATIENCE):
+        def found():
+            return any(text in line for line in self.log)
+
+        with self.logged:
+            self.logged.wait_for(lambda: found() or self.log_ended, patience)
+            assert found(), f"no {text!r} in:\n{''.join(self.log[-40:])}"
+
+    def whole_log(self):
+        """After the exit."""
+        self.reader.join(PATIENCE)
+        return self.log
+
+    def check_exit(self, status):
+        report = "".join(self.whole_log()[-80:])
+        assert status == self.expected_status, report
+        assert not any("Sanitizer" in line or "runtime error" in line for line in self.log), report
+
+
+class Daemon(Watched):
     def __init__(
         self, *flags, env=None, wrapper=(), listen=LOOPBACK, headers=None, binary=BINARY, **popen
     ):
@@ -49,40 +94,11 @@ class Daemon(Client):
             **popen,
         )
         self.pid = self.process.pid
-        self.expected_status = 0
-        self.log = []
-        self.logged = threading.Condition()
-        self.reading = threading.Event()
-        self.reading.set()
-        self.reader = threading.Thread(target=self.read_log, daemon=True)
-        self.reader.start()
+        self.watch(self.process.stderr)
         self.wait_for_log("daemon.ready")
         found = re.findall(r"daemon.listening address=(.*)", "".join(self.log))
         self.addresses = [parse_address(text) for text in found]
         super().__init__(self.addresses[0], headers)
-
-    def read_log(self):
-        for line in self.process.stderr:
-            self.reading.wait()
-            with self.logged:
-                self.log.append(line)
-                self.logged.notify_all()
-        with self.logged:
-            self.process.stderr.close()
-            self.logged.notify_all()
-
-    def wait_for_log(self, text, patience=PATIENCE):
-        def found():
-            return any(text in line for line in self.log)
-
-        with self.logged:
-            self.logged.wait_for(lambda: found() or self.process.stderr.closed, patience)
-            assert found(), f"no {text!r} in:\n{''.join(self.log[-40:])}"
-
-    def whole_log(self):
-        """After the exit."""
-        self.reader.join(PATIENCE)
-        return self.log
 
     def close(self):
         family = descendants(self.pid) if self.process.poll() is None else []
@@ -92,8 +108,5 @@ class Daemon(Client):
             status = self.process.wait(PATIENCE)
         finally:
             self.process.kill()
-        self.reader.join(PATIENCE)
-        report = "".join(self.log[-80:])
-        assert status == self.expected_status, report
-        assert not any("Sanitizer" in line or "runtime error" in line for line in self.log), report
+        self.check_exit(status)
         assert not [pid for pid in family if exists(pid)]

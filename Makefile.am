@@ -11,6 +11,10 @@ execd_SOURCES = \
 	src/daemon/check.h \
 	src/daemon/daemon.c \
 	src/daemon/daemon.h \
+	src/daemon/floor.c \
+	src/daemon/floor.h \
+	src/daemon/init.c \
+	src/daemon/init.h \
 	src/daemon/listeners.c \
 	src/daemon/listeners.h \
 	src/daemon/main.c \
@@ -24,6 +28,7 @@ noinst_LIBRARIES = libexecd.a
 libexecd_a_SOURCES = \
 	include/execd/api/access.h \
 	include/execd/api/api.h \
+	include/execd/api/confinement_fields.h \
 	include/execd/api/fields.h \
 	include/execd/api/follower.h \
 	include/execd/api/opensandbox/opensandbox.h \
@@ -39,10 +44,21 @@ libexecd_a_SOURCES = \
 	include/execd/base/json_writer.h \
 	include/execd/base/list.h \
 	include/execd/base/log.h \
+	include/execd/base/proc.h \
+	include/execd/base/random.h \
 	include/execd/base/signals.h \
 	include/execd/base/utf8.h \
 	include/execd/base/util.h \
+	include/execd/confine/cage.h \
+	include/execd/confine/capabilities.h \
+	include/execd/confine/cgroup.h \
+	include/execd/confine/confinement.h \
+	include/execd/confine/confiner.h \
 	include/execd/confine/identity.h \
+	include/execd/confine/oom.h \
+	include/execd/confine/policy.h \
+	include/execd/host/features.h \
+	include/execd/host/packages.h \
 	include/execd/http/address.h \
 	include/execd/http/request.h \
 	include/execd/http/server.h \
@@ -55,9 +71,11 @@ libexecd_a_SOURCES = \
 	include/execd/process/record.h \
 	include/execd/process/spec.h \
 	include/execd/process/supervisor.h \
+	include/execd/process/trial.h \
 	src/api/access.c \
 	src/api/api.c \
 	src/api/call.c \
+	src/api/confinement_fields.c \
 	src/api/fields.c \
 	src/api/follower.c \
 	src/api/opensandbox/command.c \
@@ -73,6 +91,7 @@ libexecd_a_SOURCES = \
 	src/api/opensandbox/lines.h \
 	src/api/opensandbox/opensandbox.c \
 	src/api/v1/about.c \
+	src/api/v1/capabilities.c \
 	src/api/v1/control.c \
 	src/api/v1/internal.h \
 	src/api/v1/list.c \
@@ -93,9 +112,30 @@ libexecd_a_SOURCES = \
 	src/base/json_parser.c \
 	src/base/json_writer.c \
 	src/base/log.c \
+	src/base/proc.c \
+	src/base/random.c \
 	src/base/signals.c \
 	src/base/utf8.c \
+	src/confine/cage.c \
+	src/confine/capabilities.c \
+	src/confine/cgroup.c \
+	src/confine/cgroup_clear.c \
+	src/confine/cgroup_home.c \
+	src/confine/cgroup_internal.h \
+	src/confine/cgroup_leaf.c \
+	src/confine/confinement.c \
+	src/confine/confiner.c \
+	src/confine/filter.c \
+	src/confine/filter.h \
 	src/confine/identity.c \
+	src/confine/landlock.c \
+	src/confine/landlock.h \
+	src/confine/network.c \
+	src/confine/network.h \
+	src/confine/oom.c \
+	src/confine/policy.c \
+	src/host/features.c \
+	src/host/packages.c \
 	src/http/address.c \
 	src/http/conn.c \
 	src/http/conn.h \
@@ -106,6 +146,8 @@ libexecd_a_SOURCES = \
 	src/http/url.c \
 	src/process/cursor.c \
 	src/process/excerpt.c \
+	src/process/guard.c \
+	src/process/guard.h \
 	src/process/heritage.c \
 	src/process/heritage.h \
 	src/process/internal.h \
@@ -117,11 +159,14 @@ libexecd_a_SOURCES = \
 	src/process/log.c \
 	src/process/log_block.h \
 	src/process/log_store.c \
+	src/process/pause.c \
+	src/process/pause.h \
 	src/process/pipes.c \
 	src/process/pipes.h \
 	src/process/process.c \
 	src/process/program.c \
 	src/process/program.h \
+	src/process/questions.c \
 	src/process/spawn.c \
 	src/process/spawn.h \
 	src/process/spec.c \
@@ -131,6 +176,7 @@ libexecd_a_SOURCES = \
 	src/process/supervisor.c \
 	src/process/tree.c \
 	src/process/tree.h \
+	src/process/trial.c \
 	src/process/wire.c \
 	src/process/wire.h
 
@@ -168,7 +214,7 @@ print-cflags:
 .PHONY: print-cflags
 
 dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/configuration.md \
-	docs/opensandbox.md docs/performance.md
+	docs/opensandbox.md docs/performance.md docs/security.md
 EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
-	test/api test/bench/bench.py test/sdk test/support test/unit/unit.h \
+	test/api test/bench/bench.py test/platform test/sdk test/support test/unit/unit.h \
 	test/conftest.py test/pytest.ini test/requirements.txt

@@ -1,13 +1,17 @@
 import functools
 import os
+import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support.daemon import Daemon  # noqa: E402
-from support.system import Gate  # noqa: E402
+from support.daemon import BINARY, Daemon  # noqa: E402
+from support.schema import ROOT  # noqa: E402
+from support.system import Gate, as_nobody  # noqa: E402
 
 
 @functools.cache
@@ -42,6 +46,40 @@ def start(tmp_path):
 @pytest.fixture
 def daemon(start):
     return start()
+
+
+@pytest.fixture(scope="session")
+def public_folder():
+    """One that every user can enter, unlike pytest's."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)
+
+
+@pytest.fixture(scope="session")
+def workload(public_folder):
+    """The path of support/workload.c, built so that it runs in any root."""
+    path = public_folder / "workload"
+    source = ROOT / "test/support/workload.c"
+    flags = ["-static", "-O1", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-pthread"]
+    subprocess.run(["cc", *flags, "-o", path, source], check=True)
+    return str(path)
+
+
+@pytest.fixture(scope="session")
+def public_binary(public_folder):
+    return shutil.copy(BINARY, public_folder)
+
+
+@pytest.fixture
+def unprivileged(start, public_binary):
+    """Like `start`, for daemons that run as nobody."""
+
+    def start_daemon(*flags, **options):
+        options.setdefault("wrapper", as_nobody())
+        return start(*flags, binary=public_binary, cwd="/", **options)
+
+    return start_daemon
 
 
 @pytest.fixture

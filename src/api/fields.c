@@ -15,11 +15,9 @@ static void *slot_of(const struct field_decoder *decoder, const struct field *fi
 static int refuse(const struct field *field, struct error *err)
 {
     static const char *const wanted[] = {
-        [FIELD_TYPE_BOOL] = "true or false",
-        [FIELD_TYPE_STRING] = "a string",
-        [FIELD_TYPE_BYTES] = "a string",
-        [FIELD_TYPE_BASE64] = "a base64 string",
-        [FIELD_TYPE_STRINGS] = "an array of strings",
+        [FIELD_TYPE_BOOL] = "true or false",       [FIELD_TYPE_STRING] = "a string",
+        [FIELD_TYPE_OBJECT] = "an object",         [FIELD_TYPE_BYTES] = "a string",
+        [FIELD_TYPE_BASE64] = "a base64 string",   [FIELD_TYPE_STRINGS] = "an array of strings",
         [FIELD_TYPE_ENV] = "an object of strings",
     };
     char choices[200];
@@ -27,7 +25,13 @@ static int refuse(const struct field *field, struct error *err)
     if (field->type == FIELD_TYPE_UINT)
         return error_invalid(err, "%s must be an integer from %" PRIu64 " to %" PRIu64, field->name,
                              field->min, field->max ? field->max : FIELD_MAX);
-    if (field->type == FIELD_TYPE_CHOICE)
+    if (field->type == FIELD_TYPE_NUMBER)
+        return error_invalid(err, "%s must be a number from %g to %" PRIu64, field->name,
+                             field->least, field->max);
+    if (field->shorthand)
+        return error_invalid(err, "%s must be an object, or one of %s", field->name,
+                             choice_list(field->shorthand->choices, choices, sizeof choices));
+    if (field->choices)
         return error_invalid(err, "%s must be one of %s", field->name,
                              choice_list(field->choices, choices, sizeof choices));
     return error_invalid(err, "%s must be %s", field->name, wanted[field->type]);
@@ -55,6 +59,8 @@ static int set_from_text(const struct field *field, const char *text, void *slot
         return index < 0 ? refuse(field, err) : set_uint(field, (uint64_t)index, slot, err);
     }
     assert(field->type == FIELD_TYPE_STRING);
+    if (field->choices && choice_parse(field->choices, text) < 0)
+        return refuse(field, err);
     *(const char **)slot = text;
     return 0;
 }
@@ -110,6 +116,23 @@ static int set_bytes(const struct field *field, cJSON *item, struct bytes *bytes
     return 0;
 }
 
+// NOLINTBEGIN(misc-no-recursion): as deep as the tables, not as the input
+static int set_object(const struct field_decoder *decoder, const struct field *field, cJSON *item,
+                      struct error *err)
+{
+    struct field_decoder inner = {decoder->arena, slot_of(decoder, field), decoder->lenient};
+    const struct field *shorthand = field->shorthand;
+
+    if (cJSON_IsObject(item))
+        return fields_from_json(&inner, field->fields, item, err) < 0
+                   ? error_wrap(err, "%s", field->name)
+                   : 0;
+    if (!shorthand || !cJSON_IsString(item) ||
+        set_from_text(shorthand, item->valuestring, slot_of(&inner, shorthand), err) < 0)
+        return refuse(field, err);
+    return 0;
+}
+
 static int set_from_json(const struct field_decoder *decoder, const struct field *field,
                          cJSON *item, struct error *err)
 {
@@ -125,6 +148,13 @@ static int set_from_json(const struct field_decoder *decoder, const struct field
             number != (double)(uint64_t)number)
             return refuse(field, err);
         return set_uint(field, (uint64_t)number, slot, err);
+    case FIELD_TYPE_NUMBER:
+        *(double *)slot = number;
+        return cJSON_IsNumber(item) && number >= field->least && number <= (double)field->max
+                   ? 0
+                   : refuse(field, err);
+    case FIELD_TYPE_OBJECT:
+        return set_object(decoder, field, item, err);
     case FIELD_TYPE_BYTES:
     case FIELD_TYPE_BASE64:
         return set_bytes(field, item, slot, err);
@@ -210,3 +240,4 @@ int fields_from_json(const struct field_decoder *decoder, const struct field *fi
     }
     return fill_absent(decoder, fields, seen, err);
 }
+// NOLINTEND(misc-no-recursion)

@@ -1,6 +1,7 @@
 #include "execd/base/codec.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -21,6 +22,19 @@ bool decimal_parse(const char *text, uint64_t *value)
     }
     *value = sum;
     return true;
+}
+
+bool labelled_number(const char *text, const char *label, uint64_t *value)
+{
+    size_t len = strlen(label);
+
+    for (const char *at = text; (at = strstr(at, label)); at++) {
+        if ((at == text || at[-1] == '\n') && (at[len] == ' ' || at[len] == '\t')) {
+            *value = strtoull(at + len, NULL, 10);
+            return true;
+        }
+    }
+    return false;
 }
 
 bool boolean_parse(const char *text, bool *value)

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/syscall.h>
 
 #include "execd/base/codec.h"
@@ -36,6 +37,39 @@ int fd_read_all(int fd, size_t max_bytes, struct buf *out, struct error *err)
         }
     }
     return error_set(err, ERROR_TOO_LARGE, "larger than %zu bytes", max_bytes);
+}
+
+int fd_read_text(int dir, const char *name, char *text, size_t size)
+{
+    scoped_fd int fd = openat(dir, name, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? -1 : read(fd, text, size - 1);
+
+    if (got < 0)
+        return -1;
+    text[got] = '\0';
+    return 0;
+}
+
+int fd_write_text(int dir, const char *name, const char *text)
+{
+    scoped_fd int fd = openat(dir, name, O_WRONLY | O_CLOEXEC);
+
+    return fd < 0 || write(fd, text, strlen(text)) < 0 ? -1 : 0;
+}
+
+char *fd_read_file(int dir, const char *name, size_t max_bytes, struct buf *out, struct error *err)
+{
+    scoped_fd int fd = openat(dir, name, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        (void)error_errno(err, errno, "open");
+    else if (fd_read_all(fd, max_bytes, out, err) < 0)
+        return NULL;
+    else if (!buf_string(out))
+        (void)error_no_memory(err);
+    else
+        return out->data;
+    return NULL;
 }
 
 void fd_close_from(int first)

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <strings.h>
+#include <sys/syscall.h>
 
 #include "execd/base/codec.h"
 #include "execd/base/util.h"
@@ -37,4 +38,13 @@ const char *signal_name(int number, char name[SIGNAL_NAME_SIZE])
     else
         (void)snprintf(name, SIGNAL_NAME_SIZE, "SIG%d", number);
     return name;
+}
+
+/* Children inherit ignored signals, even the two that libc keeps for itself and will not reset. */
+void signals_reset(void)
+{
+    static const unsigned long default_action[8];
+
+    for (int signal = 1; signal < NSIG; signal++)
+        (void)syscall(SYS_rt_sigaction, signal, default_action, NULL, NSIG / 8);
 }

@@ -3,6 +3,7 @@
 #include <grp.h>
 #include <pwd.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "execd/base/codec.h"
@@ -117,9 +118,25 @@ int identity_resolve(struct arena *arena, const char *user, struct identity *ide
     return 0;
 }
 
+bool identity_within(const struct identity *identity, const struct identity *allowed)
+{
+    /* Each list has its own primary group too. */
+    for (size_t i = 0; i < identity->group_count; i++) {
+        size_t at = 0;
+        while (at < allowed->group_count && allowed->groups[at] != identity->groups[i])
+            at++;
+        if (at == allowed->group_count)
+            return false;
+    }
+    return identity->uid == allowed->uid;
+}
+
 /* Raw calls: libc's would try to reach other threads, which a child of vfork does not have. */
 int identity_assume(const struct identity *identity)
 {
+    /* The kernel does this only on leaving root. Where the call fails, there is no such set. */
+    if (identity->uid != geteuid())
+        (void)prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
     /* Even an unchanged list of groups takes CAP_SETGID, which naming oneself must not need. */
     if (syscall(ID_CALL(setgroups), identity->group_count, identity->groups) < 0 &&
         !(errno == EPERM && identity->uid == geteuid() && identity->gid == getegid()))

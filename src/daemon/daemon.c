@@ -8,6 +8,9 @@
 #include "execd/base/clock.h"
 #include "execd/base/log.h"
 #include "execd/base/signals.h"
+#include "execd/host/features.h"
+#include "floor.h"
+#include "init.h"
 #include "listeners.h"
 #include "secrets.h"
 
@@ -22,7 +25,11 @@ struct daemon {
     struct event_base *base;
     struct event *signals[COUNT_OF(stop_signals)];
     struct event *stop_timer;
+    struct confiner *confiner;
     struct supervisor *supervisor;
+    struct features *features;
+    struct init init;
+    struct v1_settings v1;
     struct opensandbox_settings opensandbox;
     struct mount mounts[2];
     struct api api;
@@ -44,6 +51,17 @@ static void on_stop_timer(int fd, short what, void *arg)
         timer_after(daemon->stop_timer, STOP_POLL_MS);
 }
 
+static void stop(void *arg)
+{
+    struct daemon *daemon = arg;
+
+    daemon->stop_by_ms = clock_now_ms() + STOP_TOTAL_MS;
+    listeners_done(&daemon->listeners);
+    http_server_drain(daemon->server);
+    supervisor_stop(daemon->supervisor, STOP_GRACE_MS);
+    timer_after(daemon->stop_timer, 0);
+}
+
 static void on_stop_signal(int signal, short what, void *arg)
 {
     struct daemon *daemon = arg;
@@ -56,21 +74,13 @@ static void on_stop_signal(int signal, short what, void *arg)
         return;
     }
     log_event("daemon.stopping", "signal=%s", signal_name(signal, name));
-    daemon->stop_by_ms = clock_now_ms() + STOP_TOTAL_MS;
-    listeners_done(&daemon->listeners);
-    http_server_drain(daemon->server);
-    supervisor_stop(daemon->supervisor, STOP_GRACE_MS);
-    timer_after(daemon->stop_timer, 0);
+    stop(daemon);
 }
 
-static int catch_signals(struct daemon *daemon, struct error *err)
+static int catch_stop_signals(struct daemon *daemon, struct error *err)
 {
     struct sigaction hangup = {0};
-    sigset_t none;
 
-    /* These come as errors from the calls that cause them. Keepers undo this for commands. */
-    (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGXFSZ, SIG_IGN);
     (void)sigaction(SIGHUP, NULL, &hangup);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
         if (stop_signals[i] == SIGHUP && hangup.sa_handler == SIG_IGN)
@@ -79,15 +89,43 @@ static int catch_signals(struct daemon *daemon, struct error *err)
         if (!daemon->signals[i] || event_add(daemon->signals[i], NULL) < 0)
             return error_no_memory(err);
     }
-    (void)sigemptyset(&none);
-    (void)sigprocmask(SIG_SETMASK, &none, NULL);
     return 0;
+}
+
+/* Until the daemon is ready to act on them, they wait: a PID 1 without a handler would lose them.
+ */
+static void hold_stop_signals(bool hold)
+{
+    sigset_t held;
+
+    (void)sigemptyset(&held);
+    for (size_t i = 0; hold && i < COUNT_OF(stop_signals); i++)
+        (void)sigaddset(&held, stop_signals[i]);
+    (void)sigprocmask(SIG_SETMASK, &held, NULL);
 }
 
 static void on_libevent_message(int severity, const char *message)
 {
     if (severity >= EVENT_LOG_WARN)
         log_event("daemon.libevent", "message=\"%s\"", message);
+}
+
+static int start_core(struct daemon *daemon, const struct options *options, struct error *err)
+{
+    /* These come as errors from the calls that cause them. Keepers undo this for commands. */
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    event_set_log_callback(on_libevent_message);
+    daemon->base = event_base_new();
+    if (!daemon->base || !(daemon->stop_timer = evtimer_new(daemon->base, on_stop_timer, daemon)))
+        return error_errno(err, errno, "make the event loop");
+    if (floor_make(options, &daemon->confiner, err) < 0 ||
+        supervisor_new(daemon->base, &options->supervisor, options->state_dir, daemon->confiner,
+                       &daemon->supervisor, err) < 0 ||
+        (options->policy && floor_prove(daemon->base, daemon->supervisor, err) < 0))
+        return -1;
+    daemon->features = features_new(daemon->supervisor);
+    return daemon->features ? 0 : error_no_memory(err);
 }
 
 static int start(struct daemon *daemon, struct options *options, struct error *err)
@@ -97,20 +135,18 @@ static int start(struct daemon *daemon, struct options *options, struct error *e
 
     if (secrets_take(options, &access.token, err) < 0)
         return -1;
-    event_set_log_callback(on_libevent_message);
-    daemon->base = event_base_new();
-    if (!daemon->base || !(daemon->stop_timer = evtimer_new(daemon->base, on_stop_timer, daemon)))
-        return error_errno(err, errno, "make the event loop");
-    if (catch_signals(daemon, err) < 0 ||
-        supervisor_new(daemon->base, &options->supervisor, options->state_dir, &daemon->supervisor,
-                       err) < 0)
+    hold_stop_signals(true);
+    if (start_core(daemon, options, err) < 0)
         return -1;
 
+    daemon->v1 = (struct v1_settings){&options->supervisor, &options->http};
     daemon->opensandbox.line_endings = (enum line_endings)options->line_endings;
-    daemon->mounts[0] = (struct mount){&v1_dialect, NULL};
+    daemon->mounts[0] = (struct mount){&v1_dialect, &daemon->v1};
     daemon->mounts[1] = (struct mount){&opensandbox_dialect, &daemon->opensandbox};
     daemon->api = (struct api){.base = daemon->base,
                                .supervisor = daemon->supervisor,
+                               .confiner = daemon->confiner,
+                               .features = daemon->features,
                                .access = access,
                                .mounts = daemon->mounts,
                                .mount_count = COUNT_OF(daemon->mounts)};
@@ -120,6 +156,13 @@ static int start(struct daemon *daemon, struct options *options, struct error *e
         return error_no_memory(err);
     if (listeners_open(&daemon->listeners, options, access.token.set, daemon->server, err) < 0)
         return -1;
+    /* Last, so that the command can call the API at once. */
+    daemon->init = (struct init){.on_exit = stop, .arg = daemon};
+    if ((options->init
+             ? init_start(&daemon->init, daemon->base, daemon->supervisor, options->command, err)
+             : catch_stop_signals(daemon, err)) < 0)
+        return -1;
+    hold_stop_signals(false);
     log_event("daemon.ready", "version=" PACKAGE_VERSION " pid=%d token=%s", getpid(),
               access.token.set ? "required" : "none");
     return 0;
@@ -136,7 +179,10 @@ static void daemon_done(struct daemon *daemon)
     listeners_done(&daemon->listeners);
     http_server_free(daemon->server);
     api_done(&daemon->api);
+    features_free(daemon->features);
     supervisor_free(daemon->supervisor);
+    confiner_free(daemon->confiner);
+    init_done(&daemon->init);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
         event_drop(&daemon->signals[i]);
     event_drop(&daemon->stop_timer);
@@ -144,16 +190,24 @@ static void daemon_done(struct daemon *daemon)
         event_base_free(daemon->base);
 }
 
-int daemon_run(struct options *options, struct error *err)
+static int serve(struct daemon *daemon, const struct options *options, struct error *err)
+{
+    if (event_base_dispatch(daemon->base) < 0)
+        return error_errno(err, errno, "run the event loop");
+    if (supervisor_stopped(daemon->supervisor))
+        log_event("daemon.stopped", "pid=%d", getpid());
+    else if (options->init) /* the status is the command's, whatever else has happened */
+        log_event("daemon.stopped", "pid=%d survivors=true", getpid());
+    else
+        return error_set(err, ERROR_INTERNAL, "stopped, but some processes outlived SIGKILL");
+    return 0;
+}
+
+int daemon_run(struct options *options, int *status, struct error *err)
 {
     __attribute__((cleanup(daemon_done))) struct daemon daemon = {0};
+    int result = start(&daemon, options, err) < 0 ? -1 : serve(&daemon, options, err);
 
-    if (start(&daemon, options, err) < 0)
-        return -1;
-    if (event_base_dispatch(daemon.base) < 0)
-        return error_errno(err, errno, "run the event loop");
-    if (!supervisor_stopped(daemon.supervisor))
-        return error_set(err, ERROR_INTERNAL, "stopped, but some processes outlived SIGKILL");
-    log_event("daemon.stopped", "pid=%d", getpid());
-    return 0;
+    *status = daemon.init.status;
+    return result;
 }

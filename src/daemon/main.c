@@ -10,14 +10,14 @@
 
 #define EXIT_USAGE 2
 
-static int act(struct options *options, struct error *err)
+static int act(struct options *options, int *status, struct error *err)
 {
     if (options->help)
         options_print_help();
     else if (options->version)
         (void)puts("execd " PACKAGE_VERSION);
     else
-        return options->check ? check_daemon(options, err) : daemon_run(options, err);
+        return options->check ? check_daemon(options, err) : daemon_run(options, status, err);
     return 0;
 }
 
@@ -25,11 +25,14 @@ static int run(int argc, char **argv)
 {
     __attribute__((cleanup(options_done))) struct options options = {0};
     struct error err;
+    int status = EXIT_SUCCESS;
 
     fd_fill_stdio();
-    if (options_parse(&options, argc, argv, &err) == 0 && act(&options, &err) == 0)
-        return EXIT_SUCCESS;
+    if (options_parse(&options, argc, argv, &err) == 0 && act(&options, &status, &err) == 0)
+        return status;
     log_fatal(err.message);
+    if (status)
+        return status;
     return err.code == ERROR_INVALID_ARGUMENT ? EXIT_USAGE : EXIT_FAILURE;
 }
 

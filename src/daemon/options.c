@@ -31,6 +31,8 @@ struct flag {
 
 static const char *const line_endings[] = {"keep", "strip", NULL};
 
+static const char *const cgroup_uses[] = {"auto", "off", NULL};
+
 static const struct flag flags[] = {
     {"port", "N", "on loopback without a token, on every address with one", FLAG_NUMBER, AT(port),
      .fallback = 44772, .max = UINT16_MAX},
@@ -45,6 +47,12 @@ static const struct flag flags[] = {
      FLAG_LIST, AT(origins)},
     {"state-dir", "D", "where large logs spill (default: a temporary folder)", FLAG_TEXT,
      AT(state_dir)},
+    {"policy", "FILE", "JSON with a user and confinement: a floor under every command", FLAG_TEXT,
+     AT(policy)},
+    {"cgroups", "auto|off", "whether limits may use cgroups (default auto)", FLAG_CHOICE,
+     AT(cgroups), .choices = cgroup_uses},
+    {"init", "", "run the command after --, pass it signals and exit with its status", FLAG_ACTION,
+     AT(init)},
     {"line-endings", "keep|strip", "in OpenSandbox output events (default keep)", FLAG_CHOICE,
      AT(line_endings), .choices = line_endings},
     {"max-processes", "N", "live process trees", LIMIT(supervisor.max_processes, 1024)},
@@ -130,6 +138,10 @@ static int read_arguments(struct options *options, int argc, char **argv, bool *
                           struct error *err)
 {
     for (int i = 1; i < argc; i++) {
+        if (strcmp(argv[i], "--") == 0) {
+            options->command = i + 1 < argc ? argv + i + 1 : NULL;
+            return 0;
+        }
         /* It could be a token that has lost its flag, so it is not quoted. */
         if (argv[i][0] != '-')
             return error_invalid(err, "argument %d is not a flag; see --help", i);
@@ -218,12 +230,14 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
     }
     if (options->token_text && options->token_file)
         return error_invalid(err, "give only one of --access-token and --access-token-file");
+    if (options->init != (options->command != NULL))
+        return error_invalid(err, "--init and a command go together: execd --init -- CMD...");
     return check_origins(options->origins, err);
 }
 
 void options_print_help(void)
 {
-    (void)puts("Usage: execd [flags]\n\n"
+    (void)puts("Usage: execd [flags] [--init -- CMD...]\n\n"
                "Runs commands in this sandbox for whoever calls its HTTP API.\n"
                "Each setting also reads EXECD_<NAME>, as in EXECD_ACCESS_TOKEN.\n");
     for (size_t i = 0; i < COUNT_OF(flags); i++) {

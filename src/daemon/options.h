@@ -6,6 +6,11 @@
 #include "execd/http/server.h"
 #include "execd/process/supervisor.h"
 
+enum cgroup_use {
+    CGROUPS_AUTO,
+    CGROUPS_OFF,
+};
+
 struct options {
     struct arena arena;
     bool help, version, check;
@@ -17,6 +22,10 @@ struct options {
     struct strings origins;
     const char *state_dir;
     uint64_t line_endings;
+    const char *policy;
+    uint64_t cgroups;
+    bool init;
+    char **command; /* what follows "--", ending in NULL; or NULL */
     struct http_limits http;
     struct supervisor_limits supervisor;
 };

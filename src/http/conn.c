@@ -338,7 +338,8 @@ static short poll_peer(const struct conn *conn)
 {
     struct pollfd peer = {.fd = conn->fd, .events = POLLRDHUP};
 
-    return (short)(poll(&peer, 1, 0) > 0 ? peer.revents : 0);
+    /* gVisor never reports the end of file here. */
+    return (short)((poll(&peer, 1, 0) > 0 ? peer.revents : 0) | (conn->eof ? POLLRDHUP : 0));
 }
 
 /*

@@ -1,4 +1,4 @@
-/* What process.c, supervisor.c and stop.c share. */
+/* What the daemon's side of this folder shares. */
 #pragma once
 
 #include "execd/base/arena.h"
@@ -13,7 +13,12 @@ struct supervisor {
     struct event_base *base;
     struct supervisor_limits limits;
     struct arena arena;
-    struct launch_base launch;
+    struct confiner *confiner;
+    /* What every command inherits from the daemon as it was started. */
+    struct strings env;
+    struct rlimit open_files;
+    supervisor_child_fn *on_other_child;
+    void *other_child_arg;
     const char *cwd;
     struct keeper_pool *keepers;
     struct log_store *logs, *scratch;
@@ -75,6 +80,10 @@ struct process {
     bool keep_failure;
 
     struct keeper_link *keeper;
+    uint64_t mark;
+    struct oom_suspect suspect;
+    bool sent_sigkill;
+    bool struck; /* by the kernel, for the sandbox's lack of memory */
     enum leader_state leader;
     enum tree_state tree;
     enum exit_reason cause; /* of a kill */
@@ -89,7 +98,8 @@ struct process {
 
     struct event *timer;
     uint64_t started_ms, ended_ms;
-    uint64_t timeout_ms, idle_timeout_ms;
+    uint64_t timeout_ms, idle_timeout_ms; /* the first grows by each pause */
+    uint64_t paused_at_ms;
     uint64_t grace_ms, timeout_grace_ms;
     uint64_t kill_at_ms, give_up_at_ms;
 };
@@ -103,5 +113,9 @@ void process_unref(struct process *process);
 void process_leader_reaped(struct process *process, int status);
 
 /* supervisor.c */
+/* The one way to a keeper: completes the launch with the cage, under the policy, and sends it. */
+int supervisor_launch(struct supervisor *supervisor, struct launch *launch,
+                      const struct cage_request *cage, keeper_report_fn *on_report, void *arg,
+                      struct keeper_link **keeper, struct error *err);
 /* Call after any change to the process's tree, watchers or delivery. It may drop references. */
 void supervisor_review(struct process *process);

@@ -1,6 +1,8 @@
 /*
  * A keeper starts one command at a time and is the subreaper of all that it leaves, so the tree is
- * simply the keeper's descendants, and is empty when the keeper has no child.
+ * simply the keeper's descendants, and is empty when the keeper has no child. Where the kernel has
+ * no subreapers, the keeper looks for the tree's mark instead, and polls once its children have
+ * gone.
  *
  * It never handles a signal: all are blocked, which absorbs `kill $PPID`. When the daemon's end of
  * the socket closes, it kills the tree and exits, so even a killed daemon leaves nothing behind.
@@ -15,13 +17,14 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "execd/base/clock.h"
 #include "execd/base/fd.h"
 #include "execd/base/log.h"
+#include "execd/base/signals.h"
 #include "heritage.h"
+#include "pause.h"
 #include "spawn.h"
 #include "tree.h"
 #include "wire.h"
@@ -31,6 +34,7 @@
 #define LARGE_LAUNCH_BYTES ((off_t)(128 * KIB))
 #define SWEEP_FIRST_MS 5
 #define SWEEP_SLOWEST_MS 1000
+#define KILL_LOOK_MS 20
 
 enum phase {
     PHASE_IDLE,
@@ -48,7 +52,12 @@ struct keeper {
     bool group_signalled;
     bool group_only;
     uint64_t search_at_ms, kill_at_ms, sweep_pause_ms;
-    uint64_t reaped_cpu_us, reaped_peak_bytes;
+    uint64_t reaped_cpu_us, reaped_peak_bytes, reaped_faults;
+    uint64_t mark;                      /* 0 for a subreaper */
+    uint64_t look_at_ms, look_pause_ms; /* for marked orphans; 0 while there are children */
+    struct guard guard;
+    struct pause pause;
+    bool breached;
 };
 
 static void send_report(const struct keeper *keeper, struct report *report)
@@ -56,57 +65,39 @@ static void send_report(const struct keeper *keeper, struct report *report)
     report->usage.cpu_ms += keeper->reaped_cpu_us / 1000;
     report->usage.peak_memory_bytes =
         max_of(report->usage.peak_memory_bytes, keeper->reaped_peak_bytes);
+    report->touched_bytes = keeper->reaped_faults * (uint64_t)sysconf(_SC_PAGESIZE);
+    report->paused = keeper->pause.active;
     report->spent |= keeper->phase == PHASE_IDLE && heritage_changed();
     /* If the daemon has gone, the next poll says so. */
     (void)wire_send(KEEPER_SOCKET_FD, report, sizeof *report, NULL, 0);
 }
 
-static void start(struct keeper *keeper, int launch_fd)
+static bool is_subreaper(void)
+{
+    int is = 0;
+
+    return prctl(PR_GET_CHILD_SUBREAPER, &is) == 0 && is;
+}
+
+static void start(struct keeper *keeper, const int fds[START_FD_COUNT])
 {
     struct report report = {.type = REPORT_FAILED};
+    struct spawned spawned;
     /* A child's peak memory is at least its keeper's, which a large spec raises for good. */
-    bool large = lseek(launch_fd, 0, SEEK_END) > LARGE_LAUNCH_BYTES;
+    bool large = lseek(fds[START_LAUNCH], 0, SEEK_END) > LARGE_LAUNCH_BYTES;
 
-    *keeper = (struct keeper){.leader = spawn_command(launch_fd, &report.failure)};
-    if (keeper->leader > 0) {
+    *keeper = (struct keeper){.phase = PHASE_IDLE};
+    if (spawn_command(fds, &keeper->guard, &spawned, &report.failure) == 0) {
         keeper->phase = PHASE_RUNNING;
+        keeper->leader = spawned.leader;
+        keeper->mark = spawned.mark && !is_subreaper() ? spawned.mark : 0;
         report.type = REPORT_STARTED;
+        report.enforced = spawned.enforced;
+    } else {
+        guard_end(&keeper->guard);
     }
     report.spent = large || (report.type == REPORT_FAILED && report.failure.step == SPAWN_SETUP);
     send_report(keeper, &report);
-}
-
-static uint64_t microseconds(struct timeval time)
-{
-    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
-}
-
-static void reap(struct keeper *keeper)
-{
-    struct report report = {.type = REPORT_EMPTY, .killed = keeper->phase > PHASE_RUNNING};
-    struct rusage usage;
-    int status;
-    pid_t pid;
-
-    if (keeper->phase == PHASE_IDLE)
-        return;
-    while ((pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0) {
-        keeper->reaped_cpu_us += microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
-        keeper->reaped_peak_bytes =
-            max_of(keeper->reaped_peak_bytes, (uint64_t)usage.ru_maxrss * KIB);
-        /* A child can make the keeper its tracer; its stops then show up here too. */
-        if (pid == keeper->leader && !keeper->leader_reaped && !WIFSTOPPED(status)) {
-            keeper->leader_reaped = true;
-            keeper->search_at_ms = 0;
-            report.type = REPORT_EXITED;
-            report.status = status;
-        }
-    }
-    report.empty = pid < 0;
-    if (report.empty)
-        keeper->phase = PHASE_IDLE;
-    if (report.empty || report.type == REPORT_EXITED)
-        send_report(keeper, &report);
 }
 
 /* The leader's pid cannot be reused until it is reaped, nor while its group has a member. */
@@ -125,6 +116,10 @@ static void begin_kill(struct keeper *keeper, const struct order *order)
     uint64_t now = clock_now_ms(), grace_ms = order->grace_ms;
 
     keeper->group_only = order->group_only;
+    keeper->look_at_ms = keeper->look_at_ms ? now : 0;
+    keeper->look_pause_ms = 0;
+    /* Each group is continued together with its SIGTERM. */
+    pause_forget(&keeper->pause);
 
     if (keeper->phase > PHASE_RUNNING) {
         keeper->kill_at_ms = min_of(keeper->kill_at_ms, now + grace_ms);
@@ -146,14 +141,17 @@ static uint64_t continue_kill(struct keeper *keeper)
         return CLOCK_NEVER;
     if (now >= keeper->kill_at_ms) {
         bool first = keeper->phase != PHASE_KILL;
-        if ((!signal_leader_group(keeper, SIGKILL) || !first) && !keeper->group_only)
-            (void)tree_signal(&(struct tree_filter){0}, SIGKILL);
+        bool group_had_it = signal_leader_group(keeper, SIGKILL);
+        cgroup_kill(&keeper->guard.cgroup);
+        if ((!group_had_it || !first) && !keeper->group_only)
+            (void)tree_signal(&(struct tree_filter){.mark = keeper->mark}, SIGKILL);
         keeper->phase = PHASE_KILL;
         keeper->sweep_pause_ms =
             first ? SWEEP_FIRST_MS : min_of(keeper->sweep_pause_ms * 3 / 2, SWEEP_SLOWEST_MS);
         keeper->kill_at_ms = clock_now_ms() + keeper->sweep_pause_ms;
     } else if (keeper->phase == PHASE_TERM_GROUP && now >= keeper->search_at_ms) {
-        struct tree_filter rest = {.skip_group = keeper->group_signalled ? keeper->leader : 0};
+        struct tree_filter rest = {.mark = keeper->mark,
+                                   .skip_group = keeper->group_signalled ? keeper->leader : 0};
         if (!keeper->group_only)
             (void)tree_signal(&rest, SIGTERM);
         keeper->phase = PHASE_TERM_ALL;
@@ -163,14 +161,117 @@ static uint64_t continue_kill(struct keeper *keeper)
     return keeper->kill_at_ms;
 }
 
-/* Returns an errno. */
-static int send_signal(const struct keeper *keeper, int signal)
+/* Passing a limit kills the whole tree, with no grace. */
+static void answer_breach(struct keeper *keeper, enum breach breach)
 {
+    if (!breach || keeper->breached)
+        return;
+    keeper->breached = true;
+    begin_kill(keeper, &(struct order){.type = ORDER_KILL, .group_only = keeper->group_only});
+    (void)continue_kill(keeper);
+    send_report(keeper, &(struct report){.type = REPORT_BREACH, .breach = breach});
+}
+
+static uint64_t microseconds(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
+}
+
+/* For a keeper that has no child left. */
+static bool has_marked_orphans(struct keeper *keeper)
+{
+    scoped_buf struct buf found = {0};
+    uint64_t slowest_ms = keeper->phase > PHASE_RUNNING ? KILL_LOOK_MS : SWEEP_SLOWEST_MS;
+
+    if (!keeper->mark)
+        return false;
+    keeper->look_pause_ms = min_of(keeper->look_pause_ms * 2 + SWEEP_FIRST_MS, slowest_ms);
+    keeper->look_at_ms = clock_now_ms() + keeper->look_pause_ms;
+    return tree_members(keeper->mark, &found).count > 0;
+}
+
+static void reap(struct keeper *keeper)
+{
+    struct report report = {.type = REPORT_EMPTY};
+    struct rusage usage;
+    int status;
+    pid_t pid;
+
+    if (keeper->phase == PHASE_IDLE)
+        return;
+    while ((pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0) {
+        keeper->reaped_cpu_us += microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
+        keeper->reaped_peak_bytes =
+            max_of(keeper->reaped_peak_bytes, (uint64_t)usage.ru_maxrss * KIB);
+        keeper->reaped_faults += (uint64_t)usage.ru_minflt;
+        /* A child can make the keeper its tracer; its stops then show up here too. */
+        if (pid == keeper->leader && !keeper->leader_reaped && !WIFSTOPPED(status)) {
+            keeper->leader_reaped = true;
+            keeper->search_at_ms = 0;
+            report.type = REPORT_EXITED;
+            report.status = status;
+        }
+    }
+    answer_breach(keeper, guard_ask_kernel(&keeper->guard));
+    report.killed = keeper->phase > PHASE_RUNNING;
+    report.empty = pid < 0 && !has_marked_orphans(keeper);
+    if (report.empty) {
+        keeper->phase = PHASE_IDLE;
+        keeper->look_at_ms = 0;
+        guard_end(&keeper->guard);
+        pause_forget(&keeper->pause);
+    }
+    if (report.empty || report.type == REPORT_EXITED)
+        send_report(keeper, &report);
+}
+
+/* Does what time has made due, and returns when there will be more. */
+static uint64_t keep_time(struct keeper *keeper)
+{
+    if (keeper->look_at_ms && clock_now_ms() >= keeper->look_at_ms)
+        reap(keeper);
+    if (clock_now_ms() >= guard_deadline(&keeper->guard))
+        answer_breach(keeper, guard_poll(&keeper->guard, keeper->mark));
+
+    uint64_t next = continue_kill(keeper);
+    next = min_of(next, guard_deadline(&keeper->guard));
+    return keeper->look_at_ms ? min_of(next, keeper->look_at_ms) : next;
+}
+
+/* Returns an errno. */
+static int send_signal(struct keeper *keeper, int signal)
+{
+    struct tree_filter group = {.mark = keeper->mark, .group = keeper->leader};
+
+    /* Otherwise a part of a tree that is called paused would run. */
+    if (signal == SIGCONT)
+        pause_end(&keeper->pause, keeper->mark);
     if (signal_leader_group(keeper, signal))
         return 0;
     if (errno != ESRCH)
         return errno;
-    return tree_signal(&(struct tree_filter){.group = keeper->leader}, signal) ? 0 : ESRCH;
+    return tree_signal(&group, signal) ? 0 : ESRCH;
+}
+
+static void carry_out(struct keeper *keeper, const struct order *order, struct report *done)
+{
+    switch (order->type) {
+    case ORDER_KILL:
+        begin_kill(keeper, order);
+        break;
+    case ORDER_SIGNAL:
+        done->errnum = send_signal(keeper, order->signal);
+        break;
+    case ORDER_PAUSE:
+        done->errnum =
+            keeper->phase > PHASE_RUNNING ? ESRCH : pause_begin(&keeper->pause, keeper->mark);
+        break;
+    case ORDER_RESUME:
+        pause_end(&keeper->pause, keeper->mark);
+        break;
+    default:
+        done->usage = tree_measure(keeper->mark);
+    }
 }
 
 static void obey(struct keeper *keeper)
@@ -185,33 +286,13 @@ static void obey(struct keeper *keeper)
     }
     if (keeper->phase == PHASE_IDLE) {
         if (order.type == ORDER_START)
-            start(keeper, fds[0]);
+            start(keeper, fds);
     } else {
-        if (order.type == ORDER_KILL)
-            begin_kill(keeper, &order);
-        else if (order.type == ORDER_SIGNAL)
-            done.errnum = send_signal(keeper, order.signal);
-        else
-            done.usage = tree_measure();
+        carry_out(keeper, &order, &done);
         done.group_signalled = keeper->group_signalled;
         send_report(keeper, &done);
     }
     wire_close_fds(fds);
-}
-
-/* Children inherit ignored signals, even the two that libc keeps for itself and will not reset. */
-static void reset_signals(void)
-{
-    static const unsigned long default_action[8];
-    sigset_t all;
-
-    (void)sigfillset(&all);
-    (void)sigprocmask(SIG_SETMASK, &all, NULL);
-    for (int signal = 1; signal < NSIG; signal++) {
-        struct sigaction current;
-        if (sigaction(signal, NULL, &current) < 0 || current.sa_handler == SIG_IGN)
-            (void)syscall(SYS_rt_sigaction, signal, default_action, NULL, NSIG / 8);
-    }
 }
 
 /* Returns the descriptor that tells of children's exits. */
@@ -219,17 +300,19 @@ static int set_up(void)
 {
     int type = 0;
     socklen_t size = sizeof type;
-    sigset_t child;
+    sigset_t all, child;
 
     if (getsockopt(KEEPER_SOCKET_FD, SOL_SOCKET, SO_TYPE, &type, &size) < 0 ||
         type != SOCK_SEQPACKET || fcntl(KEEPER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0)
         return -1;
     (void)prctl(PR_SET_DUMPABLE, 0);
     (void)prctl(PR_SET_NAME, KEEPER_NAME);
-    /* Where the kernel refuses, the daemon has logged it. */
+    /* Where the kernel refuses, the daemon has noticed, and marks the trees. */
     (void)prctl(PR_SET_CHILD_SUBREAPER, 1);
     fd_close_from(KEEPER_SOCKET_FD + 1);
-    reset_signals();
+    (void)sigfillset(&all);
+    (void)sigprocmask(SIG_SETMASK, &all, NULL);
+    signals_reset();
     heritage_note();
     (void)sigemptyset(&child);
     (void)sigaddset(&child, SIGCHLD);
@@ -253,16 +336,20 @@ int keeper_main(void)
         log_fatal("a keeper could not set itself up; only the daemon may start one");
         return EXIT_FAILURE;
     }
-    while (!keeper.daemon_gone || keeper.phase != PHASE_IDLE) {
+    for (uint64_t next_ms = CLOCK_NEVER; !keeper.daemon_gone || keeper.phase != PHASE_IDLE;
+         next_ms = keep_time(&keeper)) {
         struct pollfd waits[] = {{exits, POLLIN, 0},
+                                 {cgroup_oom_fd(&keeper.guard.cgroup), POLLIN, 0},
                                  {keeper.daemon_gone ? -1 : KEEPER_SOCKET_FD, POLLIN, 0}};
         struct signalfd_siginfo info;
 
-        (void)poll(waits, COUNT_OF(waits), milliseconds_until(continue_kill(&keeper)));
+        (void)poll(waits, COUNT_OF(waits), milliseconds_until(next_ms));
         /* Exits come first: a leader that has ended by itself was not killed. */
         if (waits[0].revents && read(exits, &info, sizeof info) > 0)
             reap(&keeper);
         if (waits[1].revents)
+            answer_breach(&keeper, guard_ask_kernel(&keeper.guard));
+        if (waits[2].revents)
             obey(&keeper);
     }
     return EXIT_SUCCESS;

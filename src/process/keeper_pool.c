@@ -166,11 +166,21 @@ struct keeper_pool *keeper_pool_new(struct event_base *base, keeper_orphan_fn *o
     pool->owns_all_orphans =
         getpid() != 1 && waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0;
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
-        log_event("process.no_subreaper", "effect=\"orphans leave their tree\"");
-    if (!tree_searchable())
+        pool->owns_all_orphans = false;
+    if (!proc_usable())
         log_event("process.no_proc", "effect=\"a kill reaches only the leader's group\"");
     on_child_exits(SIGCHLD, 0, pool);
     return pool;
+}
+
+bool keeper_pool_needs_marks(const struct keeper_pool *pool)
+{
+    return !pool->owns_all_orphans;
+}
+
+void keeper_pool_share_orphans(struct keeper_pool *pool)
+{
+    pool->owns_all_orphans = false;
 }
 
 bool keeper_pool_wind_down(struct keeper_pool *pool)
@@ -194,9 +204,9 @@ void keeper_pool_free(struct keeper_pool *pool)
     free(pool);
 }
 
-bool keeper_pool_kill_strays(const struct keeper_pool *pool, pid_t leader)
+bool keeper_pool_kill_strays(const struct keeper_pool *pool, pid_t leader, uint64_t mark)
 {
-    struct tree_filter strays = {.session = pool->owns_all_orphans ? 0 : leader};
+    struct tree_filter strays = {.mark = mark, .session = pool->owns_all_orphans ? 0 : leader};
     bool in_group = tree_holds_group(leader);
 
     if (in_group)
@@ -260,21 +270,22 @@ static int link_new(struct keeper_pool *pool, struct keeper_link **made, struct 
     return 0;
 }
 
-static int send_start(struct keeper_link *link, int launch_fd, struct error *err)
+static int send_start(struct keeper_link *link, const int fds[START_FD_COUNT], struct error *err)
 {
     struct order order = {.type = ORDER_START};
     bool ready = true;
 
     for (size_t i = 0; ready && i < PIPE_COUNT; i++)
         ready = (link->reserved[i] = fcntl(link->fd, F_DUPFD_CLOEXEC, 0)) >= 0;
-    if (ready && wire_send(link->fd, &order, sizeof order, &launch_fd, 1) == 0)
+    if (ready && wire_send(link->fd, &order, sizeof order, fds, START_FD_COUNT) == 0)
         return 0;
     dismiss(link);
     return error_errno(err, errno, "start a process");
 }
 
-int keeper_link_start(struct keeper_pool *pool, int launch_fd, keeper_report_fn *on_report,
-                      void *arg, struct keeper_link **started, struct error *err)
+int keeper_link_start(struct keeper_pool *pool, const int fds[START_FD_COUNT],
+                      keeper_report_fn *on_report, void *arg, struct keeper_link **started,
+                      struct error *err)
 {
     struct keeper_link *link = NULL;
 
@@ -282,10 +293,10 @@ int keeper_link_start(struct keeper_pool *pool, int launch_fd, keeper_report_fn 
         link = container_of(pool->idle.prev, struct keeper_link, node);
         leave_idle(link);
         /* It may have been killed while it waited. */
-        if (send_start(link, launch_fd, err) < 0)
+        if (send_start(link, fds, err) < 0)
             link = NULL;
     }
-    if (!link && (link_new(pool, &link, err) < 0 || send_start(link, launch_fd, err) < 0))
+    if (!link && (link_new(pool, &link, err) < 0 || send_start(link, fds, err) < 0))
         return -1;
     link->on_report = on_report;
     link->arg = arg;

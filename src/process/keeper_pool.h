@@ -18,6 +18,10 @@ typedef void keeper_orphan_fn(void *arg, pid_t pid, int status);
 /* Makes the daemon a subreaper, and is the one place where it waits for children. */
 struct keeper_pool *keeper_pool_new(struct event_base *base, keeper_orphan_fn *on_orphan,
                                     void *arg);
+/* Whether orphans cannot be told apart by where they fall, so that trees need marks. */
+bool keeper_pool_needs_marks(const struct keeper_pool *pool);
+/* The daemon has a child that is no keeper, whose orphans will fall to it too. */
+void keeper_pool_share_orphans(struct keeper_pool *pool);
 void keeper_pool_free(struct keeper_pool *pool);
 /* Dismisses the idle keepers, and returns whether all keepers have been reaped. */
 bool keeper_pool_wind_down(struct keeper_pool *pool);
@@ -25,11 +29,12 @@ bool keeper_pool_wind_down(struct keeper_pool *pool);
  * Kills what is left of a lost keeper's tree, whose leader was `leader`, and returns whether
  * anything was. It does not wait.
  */
-bool keeper_pool_kill_strays(const struct keeper_pool *pool, pid_t leader);
+bool keeper_pool_kill_strays(const struct keeper_pool *pool, pid_t leader, uint64_t mark);
 
 /* Hands the launch to a keeper. The pool owns the link; the caller uses it until it releases it. */
-int keeper_link_start(struct keeper_pool *pool, int launch_fd, keeper_report_fn *on_report,
-                      void *arg, struct keeper_link **started, struct error *err);
+int keeper_link_start(struct keeper_pool *pool, const int fds[START_FD_COUNT],
+                      keeper_report_fn *on_report, void *arg, struct keeper_link **started,
+                      struct error *err);
 int keeper_link_send(struct keeper_link *link, struct order order, struct error *err);
 /* After the last report: the one that says failed, empty or lost. */
 void keeper_link_release(struct keeper_link *link);

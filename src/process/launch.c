@@ -1,4 +1,7 @@
-/* The format: a header, then strings ended by NUL. Both ends are the same binary. */
+/*
+ * The format: the struct itself, whose pointers mean nothing at the other end; the filter; then
+ * strings ended by NUL. Both ends are the same binary.
+ */
 #include "launch.h"
 
 #include <string.h>
@@ -7,46 +10,39 @@
 
 #include "execd/base/fd.h"
 
-struct header {
-    struct launch_options options;
-    size_t argv_count, base_env_count, env_count;
-};
+#define AT(member) offsetof(struct launch, member)
 
-/* None of the optional strings can be empty, so that stands for NULL. */
+static const size_t lists[] = {AT(argv), AT(base_env), AT(env), AT(cage.write_paths),
+                               AT(cage.policy_paths)};
+/* None of these can be empty, so that stands for NULL. */
+static const size_t texts[] = {AT(cwd),
+                               AT(command),
+                               AT(cage.user),
+                               AT(cage.policy_user),
+                               AT(cage.homes[LIMIT_MEMORY].path),
+                               AT(cage.homes[LIMIT_CPU].path),
+                               AT(cage.homes[LIMIT_PIDS].path)};
+
 static void put_string(struct buf *out, const char *string)
 {
     buf_add_string(out, string ? string : "");
     buf_add_char(out, '\0');
 }
 
-static void put_strings(struct buf *out, struct strings strings)
-{
-    for (size_t i = 0; i < strings.count; i++)
-        put_string(out, strings.items[i]);
-}
-
-int launch_encode(const struct process_spec *spec, const char *cwd, const struct launch_base *base,
-                  struct error *err)
+int launch_encode(const struct launch *launch, struct error *err)
 {
     scoped_buf struct buf out = {0};
-    struct header header;
+    const char *base = (const char *)launch;
 
-    memset(&header, 0, sizeof header);
-    header.options.open_files = base->open_files;
-    header.options.wants_stdin = spec->stdin_open || spec->input.len;
-    header.options.keep_account_env = spec->keep_account_env;
-    header.options.absolute_path_only = spec->absolute_path_only;
-    header.argv_count = spec->argv.count;
-    header.base_env_count = base->env.count;
-    header.env_count = spec->env.count;
-
-    buf_add(&out, &header, sizeof header);
-    put_strings(&out, spec->argv);
-    put_strings(&out, base->env);
-    put_strings(&out, spec->env);
-    put_string(&out, cwd);
-    put_string(&out, spec->user);
-    put_string(&out, spec->command);
+    buf_add(&out, launch, sizeof *launch);
+    buf_add(&out, launch->cage.filter.data, launch->cage.filter.len);
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const struct strings *list = (const struct strings *)(base + lists[i]);
+        for (size_t j = 0; j < list->count; j++)
+            put_string(&out, list->items[j]);
+    }
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        put_string(&out, *(const char *const *)(base + texts[i]));
     if (out.failed)
         return error_no_memory(err);
 
@@ -64,44 +60,38 @@ static const char *take_string(const char **at)
     return string;
 }
 
-static const char *take_optional(const char **at)
+int launch_decode(struct arena *arena, int fd, int policy_ruleset, struct launch *launch,
+                  struct error *err)
 {
-    const char *string = take_string(at);
-
-    return *string ? string : NULL;
-}
-
-static bool take_strings(struct arena *arena, const char **at, size_t count, struct strings *out)
-{
-    *out = (struct strings){arena_alloc(arena, count + 1, sizeof(char *)), count};
-    for (size_t i = 0; out->items && i < count; i++)
-        out->items[i] = take_string(at);
-    return out->items;
-}
-
-int launch_decode(struct arena *arena, int fd, struct launch *launch, struct error *err)
-{
+    char *base = (char *)launch;
     struct stat info;
-    struct header header;
 
     if (fstat(fd, &info) < 0)
         return error_errno(err, errno, "receive the spec");
     void *mapping = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (mapping == MAP_FAILED)
         return error_errno(err, errno, "map the spec");
+    memcpy(launch, mapping, sizeof *launch);
     launch->mapping = mapping;
     launch->mapping_bytes = (size_t)info.st_size;
+    /* A keeper that is out of descriptors loses those that it is sent, silently. */
+    if (launch->cage.policy_ruleset >= 0 && policy_ruleset < 0)
+        return error_errno(err, EMFILE, "receive the policy");
+    launch->cage.policy_ruleset = policy_ruleset;
 
-    memcpy(&header, mapping, sizeof header);
-    launch->options = header.options;
-    const char *at = (const char *)mapping + sizeof header;
-    if (!take_strings(arena, &at, header.argv_count, &launch->argv) ||
-        !take_strings(arena, &at, header.base_env_count, &launch->base_env) ||
-        !take_strings(arena, &at, header.env_count, &launch->env))
-        return error_no_memory(err);
-    launch->cwd = take_optional(&at);
-    launch->user = take_optional(&at);
-    launch->command = take_optional(&at);
+    launch->cage.filter.data = (const char *)mapping + sizeof *launch;
+    const char *at = launch->cage.filter.data + launch->cage.filter.len;
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        struct strings *list = (struct strings *)(base + lists[i]);
+        if (!(list->items = arena_alloc(arena, list->count + 1, sizeof(char *))))
+            return error_no_memory(err);
+        for (size_t j = 0; j < list->count; j++)
+            list->items[j] = take_string(&at);
+    }
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        const char *text = take_string(&at);
+        *(const char **)(base + texts[i]) = *text ? text : NULL;
+    }
     return 0;
 }
 

@@ -1,16 +1,17 @@
 /* A process's states, driven by its keeper's reports, its pipes and one timer. */
 #include <event2/event.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 
 #include "execd/base/clock.h"
 #include "execd/base/log.h"
 #include "internal.h"
+#include "tree.h"
 
 /* How long after SIGKILL a tree may take to go. */
 #define GIVE_UP_MS 5000
-#define MAX_OPEN_QUESTIONS 64
 #define STRAY_SWEEP_MS 20
 #define UNKILLABLE_SWEEP_MS 1000
 
@@ -19,7 +20,8 @@ const char *exit_reason_name(enum exit_reason reason)
     static const char *const names[] = {
         [REASON_EXIT] = "exit",       [REASON_SIGNAL] = "signal",
         [REASON_TIMEOUT] = "timeout", [REASON_IDLE_TIMEOUT] = "idle_timeout",
-        [REASON_KILLED] = "killed",   [REASON_LOST] = "lost",
+        [REASON_OOM] = "oom",         [REASON_KILLED] = "killed",
+        [REASON_LOST] = "lost",
     };
 
     return names[reason];
@@ -103,7 +105,24 @@ static void on_pipes_changed(struct pipes *pipes)
 
 static bool timeouts_apply(const struct process *process)
 {
-    return process->tree == TREE_KEPT && process->leader == LEADER_ALIVE;
+    return process->tree == TREE_KEPT && process->leader == LEADER_ALIVE && !process->record.paused;
+}
+
+static void set_paused(struct process *process, bool paused)
+{
+    uint64_t now = clock_now_ms();
+
+    if (paused == process->record.paused)
+        return;
+    process->record.paused = paused;
+    if (paused) {
+        process->paused_at_ms = now;
+        return;
+    }
+    uint64_t lasted_ms = now - process->paused_at_ms;
+    if (process->timeout_ms)
+        process->timeout_ms += lasted_ms;
+    process->pipes.quiet_since_ms = min_of(process->pipes.quiet_since_ms + lasted_ms, now);
 }
 
 static uint64_t total_deadline(const struct process *process)
@@ -180,12 +199,13 @@ static void empty_tree(struct process *process)
 
 static void fail(struct process *process, const struct spawn_failure *failure)
 {
-    static const char *const steps[] = {"setup", "user", "cwd", "exec"};
+    static const char *const steps[] = {"setup", "cage", "cwd", "exec"};
     struct process_record *record = &process->record;
 
     record->state = PROCESS_FAILED;
     record->failure = *failure;
-    record->failure.error.code = ERROR_SPAWN_FAILED;
+    if (failure->step != SPAWN_CAGE)
+        record->failure.error.code = ERROR_SPAWN_FAILED;
     process->ended_ms = clock_now_ms();
     empty_tree(process);
     /* The message may quote the request, so it stays out of the log. */
@@ -226,9 +246,10 @@ static void settle(struct process *process)
         pipes_drain(&process->pipes);
         record->state = PROCESS_EXITED;
         record->exit_offset = output_log_end(process->log);
-        record->reason = process->cause   ? process->cause
-                         : record->signal ? REASON_SIGNAL
-                                          : REASON_EXIT;
+        record->reason = process->cause    ? process->cause
+                         : process->struck ? REASON_OOM
+                         : record->signal  ? REASON_SIGNAL
+                                           : REASON_EXIT;
         process->ended_ms = clock_now_ms();
         log_event("process.exit", "id=%s reason=%s exit_code=%d duration_ms=%" PRIu64, record->id,
                   exit_reason_name(record->reason), record->exit_code,
@@ -239,9 +260,15 @@ static void settle(struct process *process)
 
 static void sweep_strays(struct process *process)
 {
-    if (!keeper_pool_kill_strays(process->supervisor->keepers, process->record.pid))
+    const struct supervisor *supervisor = process->supervisor;
+    bool late = clock_now_ms() >= process->give_up_at_ms;
+    bool strays = keeper_pool_kill_strays(supervisor->keepers, process->record.pid, process->mark);
+    /* It need not be this tree's, so it is not waited for without end. */
+    bool cgroup = confiner_clear_stale(supervisor->confiner);
+
+    if (!strays && (!cgroup || late))
         empty_tree(process);
-    else if (clock_now_ms() >= process->give_up_at_ms)
+    else if (late)
         process->unkillable = true;
 }
 
@@ -251,6 +278,7 @@ static void lose_keeper(struct process *process)
     if (process->record.state == PROCESS_STARTING && !process->record.pid) {
         struct spawn_failure failure = {.step = SPAWN_SETUP};
         error_record(&failure.error, ERROR_SPAWN_FAILED, "the keeper ended before the start");
+        (void)confiner_clear_stale(process->supervisor->confiner);
         fail(process, &failure);
         return;
     }
@@ -278,6 +306,43 @@ static void take_pipes(struct process *process, pid_t pid, int fds[PIPE_COUNT])
     }
 }
 
+static bool has_memory_cgroup(const struct process *process)
+{
+    enum hold hold = process->record.enforced.by[LIMIT_MEMORY];
+
+    return hold == HOLD_CGROUP1 || hold == HOLD_CGROUP2;
+}
+
+static void take_exit(struct process *process, const struct report *report)
+{
+    struct oom_suspect *suspect = &process->suspect;
+
+    end_leader(process, report->status);
+    if (!report->killed && process->cause != REASON_LOST)
+        process->cause = REASON_NONE;
+    /* A cgroup of its own says exactly; the keeper has asked it. */
+    if (!has_memory_cgroup(process)) {
+        suspect->touched_bytes = max_of(report->touched_bytes, report->usage.peak_memory_bytes);
+        /* A shell passes its child's death on as this code. */
+        suspect->died_of_sigkill = process->record.exit_code == 128 + SIGKILL && !report->killed;
+        process->struck = oom_watch_blames(confiner_oom(process->supervisor->confiner), suspect) &&
+                          !(process->sent_sigkill && suspect->died_of_sigkill);
+    }
+    if (report->empty)
+        empty_tree(process);
+}
+
+/* The keeper is killing the tree already. From here on it is a kill like any other. */
+static void take_breach(struct process *process, enum breach breach)
+{
+    if (has_memory_cgroup(process) && breach != BREACH_PIDS)
+        oom_watch_explain(confiner_oom(process->supervisor->confiner));
+    if (process->tree == TREE_KEPT && breach != BREACH_SANDBOX_MEMORY)
+        process->record.exceeded =
+            restriction_name(breach == BREACH_PIDS ? LIMIT_PIDS : LIMIT_MEMORY);
+    begin_kill(process, breach == BREACH_PIDS ? REASON_KILLED : REASON_OOM, 0);
+}
+
 static void on_report(void *arg, const struct report *report, int fds[PIPE_COUNT])
 {
     struct process *process = arg;
@@ -285,22 +350,23 @@ static void on_report(void *arg, const struct report *report, int fds[PIPE_COUNT
 
     usage->cpu_ms = max_of(usage->cpu_ms, report->usage.cpu_ms);
     usage->peak_memory_bytes = max_of(usage->peak_memory_bytes, report->usage.peak_memory_bytes);
+    set_paused(process, report->paused);
     switch (report->type) {
     case REPORT_FORKED:
         take_pipes(process, report->pid, fds);
         return;
     case REPORT_STARTED:
+        process->record.enforced = report->enforced;
         mark_running(process);
         break;
     case REPORT_FAILED:
         fail(process, &report->failure);
         break;
     case REPORT_EXITED:
-        end_leader(process, report->status);
-        if (!report->killed && process->cause != REASON_LOST)
-            process->cause = REASON_NONE;
-        if (report->empty)
-            empty_tree(process);
+        take_exit(process, report);
+        break;
+    case REPORT_BREACH:
+        take_breach(process, report->breach);
         break;
     case REPORT_EMPTY:
         empty_tree(process);
@@ -381,47 +447,6 @@ void process_close_input(struct process *process)
     announce_soon(process);
 }
 
-static int ask(struct process *process, struct order order, uint64_t *ticket, struct error *err)
-{
-    if (process->record.state == PROCESS_STARTING)
-        return error_set(err, ERROR_CONFLICT, "the process has not started yet");
-    if (!process->keeper)
-        return error_set(err, ERROR_CONFLICT, "the process has exited");
-    /* The keeper's socket must always have room for a kill. */
-    if (process->asked - process->answered >= MAX_OPEN_QUESTIONS)
-        return error_set(err, ERROR_BUSY, "the process's keeper is busy");
-    if (keeper_link_send(process->keeper, order, err) < 0)
-        return -1;
-    *ticket = ++process->asked;
-    return 0;
-}
-
-int process_signal(struct process *process, int signal, uint64_t *ticket, struct error *err)
-{
-    return ask(process, (struct order){.type = ORDER_SIGNAL, .signal = signal}, ticket, err);
-}
-
-int process_measure(struct process *process, uint64_t *ticket, struct error *err)
-{
-    /* Each one searches /proc, so callers share the one that is under way. */
-    if (process->answered >= process->measure_ticket &&
-        ask(process, (struct order){.type = ORDER_MEASURE}, &process->measure_ticket, err) < 0)
-        return -1;
-    *ticket = process->measure_ticket;
-    return 0;
-}
-
-int process_answered(const struct process *process, uint64_t ticket, struct error *err)
-{
-    if (process->answered < ticket && process->keeper)
-        return 0;
-    if (process->answered < ticket || process->answer_errnum == ESRCH)
-        return error_set(err, ERROR_CONFLICT, "the process has exited");
-    if (process->answer_errnum)
-        return error_errno(err, process->answer_errnum, "signal the process");
-    return 1;
-}
-
 static int copy_text(struct process *process, const struct process_spec *spec, struct error *err)
 {
     struct process_record *record = &process->record;
@@ -462,12 +487,20 @@ static int launch(struct process *process, const struct process_spec *spec, stru
         return -1;
     if (!process->log || !process->timer)
         return error_no_memory(err);
-    scoped_fd int launch_fd =
-        launch_encode(spec, spec->cwd ? process->record.cwd : NULL, &supervisor->launch, err);
-    if (launch_fd < 0)
+    if (keeper_pool_needs_marks(supervisor->keepers) && tree_make_mark(&process->mark, err) < 0)
         return -1;
-    return keeper_link_start(supervisor->keepers, launch_fd, on_report, process, &process->keeper,
-                             err);
+    process->suspect.kills_at_start = oom_watch_kills(confiner_oom(supervisor->confiner));
+
+    struct cage_request cage = {.user = spec->user, .confinement = &spec->confinement};
+    struct launch launch = {.argv = spec->argv,
+                            .env = spec->env,
+                            .command = spec->command,
+                            .cwd = spec->cwd ? process->record.cwd : NULL,
+                            .options = {.mark = process->mark,
+                                        .wants_stdin = spec->stdin_open || spec->input.len,
+                                        .keep_account_env = spec->keep_account_env,
+                                        .absolute_path_only = spec->absolute_path_only}};
+    return supervisor_launch(supervisor, &launch, &cage, on_report, process, &process->keeper, err);
 }
 
 int process_new(struct supervisor *supervisor, const struct process_spec *spec,

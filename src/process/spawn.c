@@ -3,19 +3,23 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "execd/base/env.h"
-#include "execd/confine/identity.h"
 #include "program.h"
-#include "wire.h"
+#include "tree.h"
+
+#define CLONE_FLAG_VFORK UINT64_C(0x4000)
+#define CLONE_FLAG_INTO_CGROUP UINT64_C(0x200000000)
 
 /* Everything is made ready before the fork. */
 struct plan {
     struct arena arena;
     struct launch launch;
-    struct identity identity;
+    struct cage cage;
     struct strings env;
     struct program program;
     int child_fds[SCRIPT_FD + 1]; /* by the number that each gets */
@@ -23,7 +27,9 @@ struct plan {
 };
 
 struct child_failure {
+    bool failed;
     enum spawn_step step;
+    enum cage_step cage_step; /* at SPAWN_CAGE */
     int errnum;
 };
 
@@ -32,6 +38,7 @@ static void plan_done(struct plan *plan)
     for (size_t i = 0; i < COUNT_OF(plan->child_fds); i++)
         close_fd(&plan->child_fds[i]);
     wire_close_fds(plan->daemon_fds);
+    cage_done(&plan->cage);
     launch_done(&plan->launch);
     arena_done(&plan->arena);
 }
@@ -50,7 +57,7 @@ static bool is_plain_path(const char *path)
 static int plan_env(struct plan *plan, struct error *err)
 {
     const struct launch *launch = &plan->launch;
-    const char *name = plan->identity.name;
+    const char *name = plan->cage.identity.name;
     struct arena *arena = &plan->arena;
     const char *derived[4];
     size_t count = 0;
@@ -58,8 +65,8 @@ static int plan_env(struct plan *plan, struct error *err)
     if (launch->cwd)
         derived[count++] =
             is_plain_path(launch->cwd) ? arena_join(arena, "PWD", '=', launch->cwd) : "PWD";
-    if (launch->user && !launch->options.keep_account_env) {
-        derived[count++] = arena_join(arena, "HOME", '=', plan->identity.home);
+    if (launch->cage.user && !launch->options.keep_account_env) {
+        derived[count++] = arena_join(arena, "HOME", '=', plan->cage.identity.home);
         derived[count++] = name ? arena_join(arena, "USER", '=', name) : "USER";
         derived[count++] = name ? arena_join(arena, "LOGNAME", '=', name) : "LOGNAME";
     }
@@ -104,14 +111,17 @@ static int open_stdio(struct plan *plan, struct error *err)
 }
 
 /* The user must own its pipes to reopen them as /dev/stdout, and gVisor cannot fchown one. */
-static int open_stdio_as_user(struct plan *plan, struct error *err)
+static int open_stdio_as_user(struct plan *plan, struct spawn_failure *failure)
 {
+    struct error *err = &failure->error;
     uid_t self = geteuid();
 
-    if (!plan->launch.user || plan->identity.uid == self)
+    if (!plan->launch.cage.user || plan->cage.identity.uid == self)
         return open_stdio(plan, err);
-    if (seteuid(plan->identity.uid) < 0)
-        return error_errno(err, errno, "switch to user %s", plan->launch.user);
+    if (seteuid(plan->cage.identity.uid) < 0) {
+        failure->step = SPAWN_CAGE;
+        return cage_describe(&plan->cage, CAGE_USER, errno, err);
+    }
     int result = open_stdio(plan, err);
     /* A keeper that is stuck as somebody else must not serve again. */
     if (seteuid(self) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
@@ -119,23 +129,25 @@ static int open_stdio_as_user(struct plan *plan, struct error *err)
     return result;
 }
 
-static int plan_make(struct plan *plan, int launch_fd, struct spawn_failure *failure)
+static int plan_make(struct plan *plan, const int fds[START_FD_COUNT], struct cgroup *cgroup,
+                     struct spawn_failure *failure)
 {
     struct error *err = &failure->error;
 
     failure->step = SPAWN_SETUP;
-    if (launch_decode(&plan->arena, launch_fd, &plan->launch, err) < 0)
+    if (launch_decode(&plan->arena, fds[START_LAUNCH], fds[START_POLICY_RULESET], &plan->launch,
+                      err) < 0)
         return -1;
-    failure->step = SPAWN_USER;
-    if (plan->launch.user &&
-        identity_resolve(&plan->arena, plan->launch.user, &plan->identity, err) < 0)
+    failure->step = SPAWN_CAGE;
+    if (cage_prepare(&plan->cage, &plan->arena, &plan->launch.cage, cgroup, err) < 0)
         return -1;
     failure->step = SPAWN_EXEC;
-    if (plan_env(plan, err) < 0 ||
-        program_resolve(&plan->arena, &plan->launch, plan->env, &plan->program, err) < 0)
+    if (!plan->launch.options.trial &&
+        (plan_env(plan, err) < 0 ||
+         program_resolve(&plan->arena, &plan->launch, plan->env, &plan->program, err) < 0))
         return -1;
     failure->step = SPAWN_SETUP;
-    return open_stdio_as_user(plan, err);
+    return open_stdio_as_user(plan, failure);
 }
 
 /*
@@ -143,7 +155,8 @@ static int plan_make(struct plan *plan, int launch_fd, struct spawn_failure *fai
  * the step that failed. Signal handlers are at their defaults already, and all other descriptors
  * close on exec.
  */
-static enum spawn_step become_command(const struct plan *plan)
+static enum spawn_step become_command(const struct plan *plan, bool born_in_cgroup,
+                                      enum cage_step *cage_step)
 {
     struct report forked = {.type = REPORT_FORKED, .pid = getpid()};
     sigset_t none;
@@ -160,12 +173,17 @@ static enum spawn_step become_command(const struct plan *plan)
     }
     /* Fails only if someone has lowered the hard limit, which then stands. */
     (void)setrlimit(RLIMIT_NOFILE, &plan->launch.options.open_files);
-    if (plan->launch.user && identity_assume(&plan->identity) < 0)
-        return SPAWN_USER;
+    tree_take_mark(plan->launch.options.mark);
+    if ((*cage_step = cage_enter(&plan->cage, born_in_cgroup)) != CAGE_ENTERED)
+        return SPAWN_CAGE;
     if (plan->launch.cwd && chdir(plan->launch.cwd) < 0)
         return SPAWN_CWD;
     (void)sigemptyset(&none);
     (void)sigprocmask(SIG_SETMASK, &none, NULL);
+    if ((*cage_step = cage_lock(&plan->cage)) != CAGE_ENTERED)
+        return SPAWN_CAGE;
+    if (plan->launch.options.trial)
+        _exit(EXIT_SUCCESS);
     program_exec(&plan->program, plan->env.items);
     return SPAWN_EXEC;
 }
@@ -177,8 +195,8 @@ static int describe(const struct plan *plan, struct child_failure cause,
 
     failure->step = cause.step;
     switch (cause.step) {
-    case SPAWN_USER:
-        return error_errno(err, cause.errnum, "switch to user %s", plan->launch.user);
+    case SPAWN_CAGE:
+        return cage_describe(&plan->cage, cause.cage_step, cause.errnum, err);
     case SPAWN_CWD:
         return error_errno(err, cause.errnum, "chdir to cwd %s", plan->launch.cwd);
     case SPAWN_EXEC:
@@ -188,45 +206,88 @@ static int describe(const struct plan *plan, struct child_failure cause,
     }
 }
 
-/*
- * vfork, because copying even this small process costs a fifth of a shell's start. It returns when
- * the child has executed or failed; if the child hangs first, on a dead mount, the daemon ends
- * both. The failure goes through a pipe, since emulators turn vfork into fork.
- */
-__attribute__((noinline)) static pid_t fork_command(const struct plan *plan, int failure_fd)
+/* Under its filter the child may be able neither to write nor to exit, so it tells us in memory. */
+static struct child_failure *shared_failure(void)
 {
-    // NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork): it writes only its own locals
-    pid_t pid = vfork();
+    static void *page = MAP_FAILED;
 
-    if (pid == 0) {
-        struct child_failure cause = {.step = become_command(plan)};
-        cause.errnum = errno;
-        _exit(write(failure_fd, &cause, sizeof cause) < 0 ? 126 : 127);
-    }
+    if (page == MAP_FAILED)
+        page = mmap(NULL, sizeof(struct child_failure), PROT_READ | PROT_WRITE,
+                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return page == MAP_FAILED ? NULL : memset(page, 0, sizeof(struct child_failure));
+}
+
+_Noreturn static void run_child(const struct plan *plan, bool born_in_cgroup,
+                                struct child_failure *cause)
+{
+    cause->step = become_command(plan, born_in_cgroup, &cause->cage_step);
+    cause->errnum = errno;
+    cause->failed = true;
+    (void)syscall(SYS_exit_group, 127);
+    __builtin_trap();
+}
+
+/* Moving a process into a version 2 cgroup can take many milliseconds; being born there does not.
+ */
+static pid_t fork_into(int cgroup)
+{
+    /* The kernel's struct clone_args, which older headers have without its last member. */
+    struct {
+        uint64_t flags, unused[3], exit_signal, more_unused[5], cgroup;
+    } args = {.flags = CLONE_FLAG_VFORK | CLONE_FLAG_INTO_CGROUP,
+              .exit_signal = SIGCHLD,
+              .cgroup = (uint64_t)cgroup};
+
+    return cgroup < 0 ? -1 : (pid_t)syscall(SYS_clone3, &args, sizeof args);
+}
+
+/*
+ * Otherwise vfork, because copying even this small process costs a fifth of a shell's start. Both
+ * return when the child has executed or failed; if the child hangs first, on a dead mount, the
+ * daemon ends both.
+ */
+__attribute__((noinline)) static pid_t fork_command(const struct plan *plan,
+                                                    struct child_failure *cause)
+{
+    pid_t pid = fork_into(cgroup_unified_fd(plan->cage.cgroup));
+
+    if (pid == 0)
+        run_child(plan, true, cause);
+    // NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork): it writes only `cause`
+    if (pid < 0 && (pid = vfork()) == 0)
+        run_child(plan, false, cause);
     // NOLINTEND(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork)
     return pid;
 }
 
-pid_t spawn_command(int launch_fd, struct spawn_failure *failure)
+int spawn_command(const int fds[START_FD_COUNT], struct guard *guard, struct spawned *spawned,
+                  struct spawn_failure *failure)
 {
-    __attribute__((cleanup(plan_done))) struct plan plan = {.child_fds = {-1, -1, -1, -1},
-                                                            .daemon_fds = {-1, -1, -1}};
+    __attribute__((cleanup(plan_done))) struct plan plan = {
+        .cage.ruleset = -1, .child_fds = {-1, -1, -1, -1}, .daemon_fds = {-1, -1, -1}};
     scoped_fd int from_child = -1;
     scoped_fd int to_keeper = -1;
-    struct child_failure cause;
+    struct child_failure *cause = shared_failure();
+    char nothing;
 
-    if (plan_make(&plan, launch_fd, failure) < 0 ||
+    if (!cause)
+        return error_errno(&failure->error, errno, "set up the process");
+    if (plan_make(&plan, fds, &guard->cgroup, failure) < 0 ||
         make_pipe(&from_child, &to_keeper, &failure->error) < 0)
         return -1;
-    pid_t pid = fork_command(&plan, to_keeper);
+    pid_t pid = fork_command(&plan, cause);
     if (pid < 0)
         return error_errno(&failure->error, errno, "fork");
     /* A change of user resets this, and the child made its own in our memory. */
-    if (plan.launch.user)
+    if (plan.launch.cage.user)
         (void)prctl(PR_SET_DUMPABLE, 0);
+    /* Emulators turn vfork into fork. The pipe closes when the child has executed or ended. */
     close_fd(&to_keeper);
-    if (read(from_child, &cause, sizeof cause) != sizeof cause)
-        return pid;
-    (void)waitpid(pid, NULL, 0);
-    return describe(&plan, cause, failure);
+    if (read(from_child, &nothing, 1) <= 0 && cause->failed) {
+        (void)waitpid(pid, NULL, 0);
+        return describe(&plan, *cause, failure);
+    }
+    guard_begin(guard, &plan.launch.cage.rules, &plan.cage.enforced);
+    *spawned = (struct spawned){pid, plan.launch.options.mark, plan.cage.enforced};
+    return 0;
 }

@@ -1,10 +1,17 @@
 /* Starts a command. Runs in the keeper, which has one thread and all signals blocked. */
 #pragma once
 
-#include "execd/process/record.h"
+#include "guard.h"
+
+struct spawned {
+    pid_t leader;
+    uint64_t mark;
+    struct enforced enforced;
+};
 
 /*
- * Returns the leader's pid once it has executed its program, or -1. By then the daemon has its
- * pipes. A child that failed has been reaped.
+ * `fds` came with ORDER_START. Returns once the leader has executed its program; by then the daemon
+ * has its pipes. A child that failed has been reaped. The guard needs guard_end in either case.
  */
-pid_t spawn_command(int launch_fd, struct spawn_failure *failure);
+int spawn_command(const int fds[START_FD_COUNT], struct guard *guard, struct spawned *spawned,
+                  struct spawn_failure *failure);

@@ -62,9 +62,11 @@ int process_spec_digest(const struct process_spec *spec, uint8_t digest[SPEC_DIG
 {
     scoped_arena struct arena arena = {0};
     struct strings sorted_env;
+    struct confinement confinement;
     SHA2_CTX hash;
 
-    if (env_merge(&arena, &spec->env, 1, &sorted_env, err) < 0)
+    if (env_merge(&arena, &spec->env, 1, &sorted_env, err) < 0 ||
+        confinement_parse(&arena, &spec->confinement, &confinement, err) < 0)
         return -1;
     SHA256Init(&hash);
     hash_strings(&hash, spec->argv);
@@ -77,6 +79,10 @@ int process_spec_digest(const struct process_spec *spec, uint8_t digest[SPEC_DIG
     hash_number(&hash, spec->timeout_ms);
     hash_number(&hash, spec->idle_timeout_ms);
     hash_number(&hash, spec->kill_grace_ms);
+    hash_bytes(&hash, (const char *)&confinement.rules, sizeof confinement.rules);
+    hash_bytes(&hash, (const char *)confinement.denied.numbers,
+               (size_t)confinement.denied.count * sizeof(int));
+    hash_strings(&hash, confinement.write_paths);
     SHA256Final(digest, &hash);
     return 0;
 }

@@ -44,8 +44,8 @@ static void sweep(const struct supervisor *supervisor, int signal)
         if (!is_due(process, signal))
             continue;
         bool skip = signal == SIGTERM && process->group_signalled;
-        roots[filter.root_count++] =
-            (struct tree_root){keeper_link_pid(process->keeper), skip ? process->record.pid : 0};
+        roots[filter.root_count++] = (struct tree_root){
+            keeper_link_pid(process->keeper), skip ? process->record.pid : 0, process->mark};
         process->sweep = SWEEP_OWES_KILL;
     }
     if (filter.root_count)

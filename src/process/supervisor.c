@@ -1,18 +1,13 @@
+#include "execd/base/codec.h"
+#include "execd/base/random.h"
+#include "internal.h"
 #include <inttypes.h>
 #include <string.h>
-#include <sys/random.h>
-
-#include "execd/base/codec.h"
-#include "internal.h"
 
 #define SCRATCH_BYTES (256 * MIB)
 #define SMALL_SPEC_BYTES (16 * KIB)
 #define RECENT_RECORDS 32
 #define RANDOM_ID_BYTES 16
-
-#ifndef GRND_INSECURE
-#define GRND_INSECURE 4
-#endif
 
 static size_t bucket_of(const char *id)
 {
@@ -171,17 +166,31 @@ static int admit(struct supervisor *supervisor, const struct process_spec *spec,
     return 0;
 }
 
-/* Straight from the kernel, with no state here that a clone of the sandbox would share. */
 static int make_id(char id[PROCESS_ID_MAX + 1], struct error *err)
 {
     unsigned char random[RANDOM_ID_BYTES];
 
-    /* A fresh VM may have no entropy yet, and waiting for it would stop the loop. */
-    if (getrandom(random, sizeof random, GRND_INSECURE) < 0 &&
-        getrandom(random, sizeof random, 0) < 0)
-        return error_errno(err, errno, "make an id");
+    if (random_fill(random, sizeof random, err) < 0)
+        return -1;
     hex_encode(id, random, sizeof random);
     return 0;
+}
+
+int supervisor_launch(struct supervisor *supervisor, struct launch *launch,
+                      const struct cage_request *cage, keeper_report_fn *on_report, void *arg,
+                      struct keeper_link **keeper, struct error *err)
+{
+    scoped_arena struct arena arena = {0};
+
+    launch->base_env = supervisor->env;
+    launch->options.open_files = supervisor->open_files;
+    if (confiner_plan(supervisor->confiner, &arena, cage, &launch->cage, err) < 0)
+        return -1;
+    scoped_fd int launch_fd = launch_encode(launch, err);
+    const int fds[START_FD_COUNT] = {launch_fd, launch->cage.policy_ruleset};
+    if (launch_fd < 0)
+        return -1;
+    return keeper_link_start(supervisor->keepers, fds, on_report, arg, keeper, err);
 }
 
 int supervisor_start(struct supervisor *supervisor, const struct process_spec *spec,
@@ -218,7 +227,20 @@ int supervisor_start(struct supervisor *supervisor, const struct process_spec *s
 
 struct strings supervisor_env(const struct supervisor *supervisor)
 {
-    return supervisor->launch.env;
+    return supervisor->env;
+}
+
+struct rlimit supervisor_open_files(const struct supervisor *supervisor)
+{
+    return supervisor->open_files;
+}
+
+void supervisor_share_children(struct supervisor *supervisor, supervisor_child_fn *on_child,
+                               void *arg)
+{
+    supervisor->on_other_child = on_child;
+    supervisor->other_child_arg = arg;
+    keeper_pool_share_orphans(supervisor->keepers);
 }
 
 struct log_store *supervisor_scratch(const struct supervisor *supervisor)
@@ -235,24 +257,26 @@ static void on_orphan(void *arg, pid_t pid, int status)
         if (process->record.pid == pid)
             process_leader_reaped(process, status);
     }
+    if (supervisor->on_other_child)
+        supervisor->on_other_child(supervisor->other_child_arg, pid, status);
 }
 
 static void inherit(struct supervisor *supervisor)
 {
-    struct launch_base *launch = &supervisor->launch;
+    struct rlimit *open_files = &supervisor->open_files;
     scoped_mem char *cwd = getcwd(NULL, 0);
 
     supervisor->cwd = cwd ? arena_copy(&supervisor->arena, cwd, strlen(cwd)) : ".";
-    launch->env.items = (const char **)environ;
-    while (environ[launch->env.count])
-        launch->env.count++;
-    (void)getrlimit(RLIMIT_NOFILE, &launch->open_files);
-    (void)setrlimit(RLIMIT_NOFILE,
-                    &(struct rlimit){launch->open_files.rlim_max, launch->open_files.rlim_max});
+    supervisor->env.items = (const char **)environ;
+    while (environ[supervisor->env.count])
+        supervisor->env.count++;
+    (void)getrlimit(RLIMIT_NOFILE, open_files);
+    (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){open_files->rlim_max, open_files->rlim_max});
 }
 
 int supervisor_new(struct event_base *base, const struct supervisor_limits *limits,
-                   const char *state_dir, struct supervisor **made, struct error *err)
+                   const char *state_dir, struct confiner *confiner, struct supervisor **made,
+                   struct error *err)
 {
     struct supervisor *supervisor = calloc(1, sizeof *supervisor);
 
@@ -260,6 +284,7 @@ int supervisor_new(struct event_base *base, const struct supervisor_limits *limi
         return error_no_memory(err);
     supervisor->base = base;
     supervisor->limits = *limits;
+    supervisor->confiner = confiner;
     for (size_t i = 0; i < ID_BUCKETS; i++)
         list_init(&supervisor->buckets[i]);
     list_init(&supervisor->live);

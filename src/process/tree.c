@@ -1,78 +1,31 @@
 #include "tree.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "execd/base/buf.h"
 #include "execd/base/codec.h"
+#include "execd/base/random.h"
 
-/* Fields of /proc/PID/stat, as proc(5) numbers them. */
-enum {
-    STAT_PARENT = 4,
-    STAT_GROUP = 5,
-    STAT_SESSION = 6,
-    STAT_FIRST_CPU = 14,
-    STAT_LAST_CPU = 17,
-    STAT_START = 22,
-};
-
-struct task {
-    pid_t pid, parent, group, session;
-    uint64_t cpu_ticks, start_ticks;
-};
-
-struct tasks {
-    struct task *items;
-    size_t count;
-};
-
-static bool read_proc(pid_t pid, const char *name, char *text, size_t size)
+int tree_make_mark(uint64_t *mark, struct error *err)
 {
-    char path[64];
+    uint64_t random;
 
-    (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t got = fd < 0 ? -1 : read(fd, text, size - 1);
-    if (got <= 0)
-        return false;
-    text[got] = '\0';
-    return true;
+    if (random_fill(&random, sizeof random, err) < 0)
+        return -1;
+    /* Whole KiB, so that it survives a shell's saving and restoring of `ulimit -m`. */
+    *mark = UINT64_C(1) << 62 | random >> 14 << 10;
+    return 0;
 }
 
-static bool read_task(pid_t pid, struct task *task)
+void tree_take_mark(uint64_t mark)
 {
-    char text[1024];
-    long long fields[STAT_START + 1] = {0};
+    struct rlimit limit;
 
-    /* The name may hold anything, so count from its last bracket: ") S 1 2 3". */
-    char *at = read_proc(pid, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
-    if (!at || strlen(at) < 3)
-        return false;
-    at += 3;
-    for (int field = STAT_PARENT; field <= STAT_START; field++)
-        fields[field] = strtoll(at, &at, 10);
-    *task = (struct task){.pid = pid,
-                          .parent = (pid_t)fields[STAT_PARENT],
-                          .group = (pid_t)fields[STAT_GROUP],
-                          .session = (pid_t)fields[STAT_SESSION],
-                          .start_ticks = (uint64_t)fields[STAT_START]};
-    for (int field = STAT_FIRST_CPU; field <= STAT_LAST_CPU; field++)
-        task->cpu_ticks += (uint64_t)fields[field];
-    return true;
-}
-
-/* The /proc of another pid namespace would name the wrong processes. */
-bool tree_searchable(void)
-{
-    char self[24] = "";
-    uint64_t pid;
-
-    return readlink("/proc/self", self, sizeof self - 1) > 0 && decimal_parse(self, &pid) &&
-           (pid_t)pid == getpid();
+    /* The hard limit stays, so that `ulimit -m unlimited` does not begin to fail. */
+    if (mark && getrlimit(RLIMIT_RSS, &limit) == 0)
+        (void)setrlimit(RLIMIT_RSS, &(struct rlimit){mark, limit.rlim_max});
 }
 
 bool tree_holds_group(pid_t group)
@@ -125,21 +78,27 @@ static void adopt_children(struct tasks others, pid_t parent, struct buf *member
     }
 }
 
-static void signal_group(const struct task *task, int signal)
+static bool signal_group(const struct task *task, int signal)
 {
+    errno = ESRCH;
     /* kill(-1) and kill(0) mean far more than a group. */
-    if (task->group > 1)
-        (void)kill(-task->group, signal);
+    return task->group > 1 && kill(-task->group, signal) == 0;
+}
+
+/* A zombie that is not ours to reap may stay for ever. */
+static bool bears(const struct task *task, uint64_t mark)
+{
+    return mark && task->rss_limit == mark && (task->state != 'Z' || task->threads > 1);
 }
 
 static bool is_root(const struct tree_filter *filter, const struct task *task, pid_t self)
 {
     for (size_t i = 0; i < filter->root_count; i++) {
-        if (task->parent == filter->roots[i].keeper)
+        if (task->parent == filter->roots[i].keeper || bears(task, filter->roots[i].mark))
             return true;
     }
-    return !filter->roots && task->parent == self &&
-           (!filter->session || task->session == filter->session);
+    return bears(task, filter->mark) || (!filter->roots && task->parent == self &&
+                                         (!filter->session || task->session == filter->session));
 }
 
 static bool is_wanted(const struct tree_filter *filter, pid_t group)
@@ -159,19 +118,19 @@ static void find_members(const struct tree_filter *filter, bool kill_roots, stru
 {
     scoped_buf struct buf rest = {0};
     pid_t self = getpid(), own_session = getsid(0);
-    DIR *proc = tree_searchable() ? opendir("/proc") : NULL;
+    DIR *proc = proc_usable() ? opendir("/proc") : NULL;
 
     if (!proc)
         return;
     for (const struct dirent *entry; (entry = readdir(proc));) {
         struct task task;
         uint64_t pid;
-        if (!decimal_parse(entry->d_name, &pid) || !read_task((pid_t)pid, &task) ||
+        if (!decimal_parse(entry->d_name, &pid) || !proc_task((pid_t)pid, &task) ||
             task.session == own_session)
             continue;
         bool root = is_root(filter, &task, self);
         if (root && kill_roots)
-            signal_group(&task, SIGKILL);
+            (void)signal_group(&task, SIGKILL);
         buf_add(root ? members : &rest, &task, sizeof task);
     }
     (void)closedir(proc);
@@ -179,6 +138,24 @@ static void find_members(const struct tree_filter *filter, bool kill_roots, stru
     struct tasks others = sorted(&rest, compare_parents);
     for (size_t i = 0; i < tasks_of(members).count; i++)
         adopt_children(others, tasks_of(members).items[i].pid, members);
+}
+
+struct tasks tree_members(uint64_t mark, struct buf *found)
+{
+    find_members(&(struct tree_filter){.mark = mark}, false, found);
+    return tasks_of(found);
+}
+
+bool tree_signal_group(const struct task *member, int signal)
+{
+    struct task now;
+
+    /* A scan takes time: make sure that the pid still is that process, in that group. */
+    if (proc_task(member->pid, &now) && now.start_ticks == member->start_ticks &&
+        now.group == member->group)
+        return signal_group(member, signal);
+    errno = ESRCH;
+    return false;
 }
 
 size_t tree_signal(const struct tree_filter *filter, int signal)
@@ -191,40 +168,35 @@ size_t tree_signal(const struct tree_filter *filter, int signal)
     struct tasks members = sorted(&found, compare_groups);
     for (size_t i = 0; i < members.count; i++) {
         const struct task *member = &members.items[i];
-        struct task now;
         if (!is_wanted(filter, member->group))
             continue;
         count++;
-        /* A scan takes time: make sure that the pid still is that process, in that group. */
-        if (member->group == last_group || !read_task(member->pid, &now) ||
-            now.start_ticks != member->start_ticks || now.group != member->group)
+        if (member->group == last_group || !tree_signal_group(member, signal))
             continue;
-        signal_group(&now, signal);
         /* A stopped process would see the request to end only when it is too late. */
         if (signal == SIGTERM && !filter->group)
-            signal_group(&now, SIGCONT);
-        last_group = now.group;
+            (void)signal_group(member, SIGCONT);
+        last_group = member->group;
     }
     return count;
 }
 
 static uint64_t peak_memory_bytes(pid_t pid)
 {
-    static const char label[] = "\nVmHWM:";
-    char text[4096];
-    const char *line = read_proc(pid, "status", text, sizeof text) ? strstr(text, label) : NULL;
+    char text[4 * KIB];
+    uint64_t kib = 0;
 
-    return line ? strtoull(line + sizeof label - 1, NULL, 10) * KIB : 0;
+    if (proc_read(pid, "status", text, sizeof text))
+        (void)labelled_number(text, "VmHWM:", &kib);
+    return kib * KIB;
 }
 
-struct process_usage tree_measure(void)
+struct process_usage tree_measure(uint64_t mark)
 {
     scoped_buf struct buf found = {0};
+    struct tasks members = tree_members(mark, &found);
     struct process_usage usage = {0};
     uint64_t ticks = 0;
-
-    find_members(&(struct tree_filter){0}, false, &found);
-    struct tasks members = tasks_of(&found);
     for (size_t i = 0; i < members.count; i++) {
         uint64_t peak = peak_memory_bytes(members.items[i].pid);
         usage.peak_memory_bytes = max_of(usage.peak_memory_bytes, peak);

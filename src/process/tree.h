@@ -2,15 +2,21 @@
  * The descendants of the calling process, found through /proc. Children in the caller's own session
  * are left out with all that is below them: commands always leave it and keepers never do.
  *
+ * Where orphans do not fall to their keeper, or fall to the daemon among other people's, a tree
+ * also bears a mark that its members inherit: a huge soft RLIMIT_RSS, which Linux does not enforce.
+ *
  * Signals go to process groups. Every group in a tree lies wholly inside it, and the kernel signals
  * a group in one step, so no fork can slip between two members.
  */
 #pragma once
 
+#include "execd/base/buf.h"
+#include "execd/base/proc.h"
 #include "execd/process/record.h"
 
 struct tree_root {
     pid_t keeper, skip_group;
+    uint64_t mark;
 };
 
 /* Ways to narrow the tree; 0 means any. */
@@ -18,16 +24,29 @@ struct tree_filter {
     /* The trees of these keepers instead of the caller's. */
     const struct tree_root *roots;
     size_t root_count;
+    uint64_t mark;    /* also whatever bears this one */
     pid_t session;    /* only children in this session, and what is below them */
     pid_t group;      /* only members of this group */
     pid_t skip_group; /* none of this group */
 };
 
+struct tasks {
+    struct task *items;
+    size_t count;
+};
+
+/* A mark that no other tree has. */
+int tree_make_mark(uint64_t *mark, struct error *err);
+/* Async-signal-safe. 0 changes nothing. */
+void tree_take_mark(uint64_t mark);
+
 /* Whether a child is in that group, which makes it safe to signal. Needs no /proc. */
 bool tree_holds_group(pid_t group);
-/* Whether there is a /proc that shows this pid namespace. */
-bool tree_searchable(void);
+/* The caller's tree, kept in `found`: parents before their children. Empty without /proc. */
+struct tasks tree_members(uint64_t mark, struct buf *found);
+/* Signals the member's group, unless its pid has passed to another process. Sets errno. */
+bool tree_signal_group(const struct task *member, int signal);
 /* Returns how many processes it found, zombies included: 0 without /proc. */
 size_t tree_signal(const struct tree_filter *filter, int signal);
 /* What the living members have used, and the children that they have reaped. */
-struct process_usage tree_measure(void);
+struct process_usage tree_measure(uint64_t mark);

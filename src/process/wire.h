@@ -19,13 +19,30 @@ enum pipe_end {
     PIPE_COUNT,
 };
 
+/* What comes with ORDER_START. */
+enum start_fd {
+    START_LAUNCH,
+    START_POLICY_RULESET, /* only if there is one */
+    START_FD_COUNT,
+};
+
+/* Why a keeper has begun a kill by itself. */
+enum breach {
+    BREACH_NONE,
+    BREACH_MEMORY,
+    BREACH_PIDS,
+    BREACH_SANDBOX_MEMORY, /* the kernel has killed a member, within the tree's own limit */
+};
+
 struct order {
     enum order_type {
-        ORDER_START, /* with the launch memfd */
-                     /* Each answered by REPORT_DONE: */
+        ORDER_START,
+        /* Each of these is answered by REPORT_DONE. */
         ORDER_KILL,
         ORDER_SIGNAL,
         ORDER_MEASURE,
+        ORDER_PAUSE,
+        ORDER_RESUME,
     } type;
     int signal;
     uint64_t grace_ms;
@@ -40,6 +57,7 @@ struct report {
         REPORT_EXITED,
         REPORT_EMPTY,
         REPORT_DONE,
+        REPORT_BREACH,
         REPORT_LOST, /* never sent: the daemon makes it up when the keeper has died */
     } type;
     pid_t pid;
@@ -48,7 +66,11 @@ struct report {
     bool spent;           /* the keeper must not serve again */
     bool group_signalled; /* the leader's group has had a kill's SIGTERM */
     bool killed;          /* a kill had begun before the leader ended */
-    int errnum;           /* of a signal */
+    bool paused;          /* in every report */
+    int errnum;           /* of a signal or a pause */
+    enum breach breach;
+    struct enforced enforced;
+    uint64_t touched_bytes; /* by the members reaped so far, going by their page faults */
     struct process_usage usage;
     struct spawn_failure failure;
 };

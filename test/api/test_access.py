@@ -189,9 +189,9 @@ def test_variables_work_and_flags_beat_them(start):
 def test_busy_address_fails_and_harms_nobody(start, tmp_path):
     daemon = start("--listen", f"unix:{tmp_path}/sock")
     (tmp_path / "file").write_text("mine")
-    assert "already in use" in failure_of("--port", str(daemon.address[1]))
+    assert " in use" in failure_of("--port", str(daemon.address[1]))
     for name in ("sock", "file"):
-        assert "already in use" in failure_of("--listen", f"unix:{tmp_path}/{name}")
+        assert " in use" in failure_of("--listen", f"unix:{tmp_path}/{name}")
     assert Client(daemon.addresses[1]).get("/ping").status == 200
     assert (tmp_path / "file").read_text() == "mine"
 

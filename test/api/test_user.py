@@ -1,13 +1,10 @@
 """Running as another user."""
 
 import os
-import shutil
-import tempfile
 
 import pytest
 
-from support.daemon import BINARY
-from support.system import as_nobody, eventually, in_mount_namespace
+from support.system import eventually, in_mount_namespace
 
 pytestmark = pytest.mark.root
 
@@ -20,16 +17,6 @@ def accounts(start, tmp_path):
     (tmp_path / "group").write_text("root:x:0:\nstaff:x:1300:\nlab:x:1400:ada\nother:x:1500:\n")
     setup = "mount --bind passwd /etc/passwd && mount --bind group /etc/group && cd /"
     return start(wrapper=in_mount_namespace(setup), env={"USER": "root", "HOME": "/root"})
-
-
-@pytest.fixture
-def unprivileged(start):
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        os.chmod(folder, 0o755)
-        binary = shutil.copy(BINARY, folder)
-        yield lambda *flags, **options: start(
-            *flags, wrapper=as_nobody(), binary=binary, cwd="/", **options
-        )
 
 
 @pytest.mark.parametrize(
@@ -82,7 +69,7 @@ def test_without_privileges_only_ones_own_name_works(unprivileged):
     daemon = unprivileged()
     assert daemon.run({"command": "id -u", "user": "65534:65534"})["stdout"] == "65534\n"
     reply = daemon.post("/v1/exec", {"command": "id -u", "user": "root"})
-    assert "switch to user root: Operation not permitted" in reply.error(422, "SPAWN_FAILED")
+    assert "switch to user root: Operation not permitted" in reply.error(501, "UNSUPPORTED")
 
 
 def test_command_of_the_same_user_cannot_look_into_daemon_or_keeper(unprivileged):

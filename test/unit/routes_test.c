@@ -40,26 +40,52 @@ static const cJSON *resolve(const cJSON *item, const char *kind)
                   strrchr(reference->valuestring, '/') + 1);
 }
 
+static void check_object(const struct route *route, const struct field *fields,
+                         const cJSON *schema);
+
+// NOLINTBEGIN(misc-no-recursion): as deep as the tables
 static void check_field(const struct route *route, const struct field *field, const cJSON *schema)
 {
     static const char *const types[] = {
         [FIELD_TYPE_BOOL] = "boolean",  [FIELD_TYPE_UINT] = "integer",
         [FIELD_TYPE_CHOICE] = "string", [FIELD_TYPE_STRING] = "string",
+        [FIELD_TYPE_NUMBER] = "number", [FIELD_TYPE_OBJECT] = "object",
         [FIELD_TYPE_BYTES] = "string",  [FIELD_TYPE_BASE64] = "string",
         [FIELD_TYPE_STRINGS] = "array", [FIELD_TYPE_ENV] = "object",
     };
-    const cJSON *maximum = member(schema, "maximum");
-    int choices = 0;
+    const cJSON *maximum = member(schema, "maximum"), *item;
+    int choices = 0, described = 0;
 
+    if (field->shorthand) {
+        check_field(route, field->shorthand, cJSON_GetArrayItem(member(schema, "anyOf"), 1));
+        schema = cJSON_GetArrayItem(member(schema, "anyOf"), 0);
+    }
     if (!includes(member(schema, "type"), types[field->type]))
         fail_msg("%s %s: %s is not described as %s", route->method, route->pattern, field->name,
                  types[field->type]);
     for (; field->choices && field->choices[choices]; choices++)
         assert_true(includes(member(schema, "enum"), field->choices[choices]));
-    assert_int_equal(cJSON_GetArraySize(member(schema, "enum")), choices);
+    cJSON_ArrayForEach (item, member(schema, "enum"))
+        described += !cJSON_IsNull(item);
+    assert_int_equal(described, choices);
     if (maximum)
         assert_int_equal((uint64_t)maximum->valuedouble, field->max ? field->max : FIELD_MAX);
+    if (field->fields)
+        check_object(route, field->fields, schema);
 }
+
+static void check_object(const struct route *route, const struct field *fields, const cJSON *schema)
+{
+    int count = 0;
+
+    for (const struct field *field = fields; field && field->name; field++, count++) {
+        check_field(route, field, member(member(schema, "properties"), field->name));
+        assert_int_equal(includes(member(schema, "required"), field->name), field->required);
+    }
+    if (cJSON_GetArraySize(member(schema, "properties")) != count)
+        fail_msg("%s %s: a described field is not taken", route->method, route->pattern);
+}
+// NOLINTEND(misc-no-recursion)
 
 static void check_query(const struct route *route, const cJSON *operation)
 {
@@ -84,14 +110,8 @@ static void check_body(const struct route *route, const cJSON *operation)
 {
     const cJSON *content = member(member(operation, "requestBody"), "content");
     const cJSON *schema = resolve(member(member(content, "application/json"), "schema"), "schemas");
-    int fields = 0;
 
-    for (const struct field *field = route->body; field && field->name; field++, fields++) {
-        check_field(route, field, member(member(schema, "properties"), field->name));
-        assert_int_equal(includes(member(schema, "required"), field->name), field->required);
-    }
-    if (cJSON_GetArraySize(member(schema, "properties")) != fields)
-        fail_msg("%s %s: a described field is not taken", route->method, route->pattern);
+    check_object(route, route->body, schema);
 }
 
 TEST(routes_and_description_agree)

@@ -36,6 +36,8 @@ struct mount {
 struct api {
     struct event_base *base;
     struct supervisor *supervisor;
+    struct confiner *confiner;
+    struct features *features;
     struct access access;
     const struct mount *mounts; /* the first answers for unknown routes */
     size_t mount_count;

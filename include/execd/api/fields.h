@@ -16,12 +16,14 @@
 /* As a fallback, it lets a handler tell that a number or a choice was not given. */
 #define FIELD_ABSENT UINT64_MAX
 
-/* With the C type that each fills. The last four cannot be in a query. */
+/* With the C type that each fills. Only the first four can be in a query. */
 enum field_type {
     FIELD_TYPE_BOOL,    /* bool */
     FIELD_TYPE_UINT,    /* uint64_t */
     FIELD_TYPE_CHOICE,  /* uint64_t: an index into `choices` */
-    FIELD_TYPE_STRING,  /* const char *, without NUL */
+    FIELD_TYPE_STRING,  /* const char *, without NUL; one of `choices`, if there are any */
+    FIELD_TYPE_NUMBER,  /* double */
+    FIELD_TYPE_OBJECT,  /* a struct, by its own `fields` */
     FIELD_TYPE_BYTES,   /* struct bytes, from any string */
     FIELD_TYPE_BASE64,  /* struct bytes */
     FIELD_TYPE_STRINGS, /* struct strings */
@@ -34,13 +36,17 @@ struct field {
     bool required;
     size_t offset;
     uint64_t min, max, fallback;
+    double least;               /* a number's `min` */
     const char *const *choices; /* ends with NULL */
+    const struct field *fields;
+    const struct field *shorthand; /* optional: takes a string given in place of the object */
 };
 
 #define FIELD_C_TYPE_BOOL bool
 #define FIELD_C_TYPE_UINT uint64_t
 #define FIELD_C_TYPE_CHOICE uint64_t
 #define FIELD_C_TYPE_STRING const char *
+#define FIELD_C_TYPE_NUMBER double
 #define FIELD_C_TYPE_BYTES struct bytes
 #define FIELD_C_TYPE_BASE64 struct bytes
 #define FIELD_C_TYPE_STRINGS struct strings
@@ -49,9 +55,14 @@ struct field {
 /* FIELD("rows", UINT, struct resize, rows, .min = 1). A member of another type does not compile. */
 // clang-format off
 #define FIELD(key, kind, record, member, ...)                                                      \
-    {.name = (key), .type = FIELD_TYPE_##kind,                                                     \
-     .offset = _Generic(((record *)0)->member, FIELD_C_TYPE_##kind: offsetof(record, member)),     \
-     __VA_ARGS__}
+    FIELD_OF_TYPE(key, FIELD_TYPE_##kind, FIELD_C_TYPE_##kind, record, member, __VA_ARGS__)
+#define FIELD_OBJECT(key, c_type, record, member, ...)                                             \
+    FIELD_OF_TYPE(key, FIELD_TYPE_OBJECT, c_type, record, member, __VA_ARGS__)
+// NOLINTBEGIN(bugprone-macro-parentheses): `c_type` is a type
+#define FIELD_OF_TYPE(key, field_type, c_type, record, member, ...)                                \
+    {.name = (key), .type = (field_type),                                                          \
+     .offset = _Generic(((record *)0)->member, c_type: offsetof(record, member)), __VA_ARGS__}
+// NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 
 struct field_decoder {

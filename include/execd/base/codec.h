@@ -9,6 +9,8 @@
 
 /* Digits only: no sign, space or overflow. */
 bool decimal_parse(const char *text, uint64_t *value);
+/* The number after `label` at the start of a line, as the kernel's tables have it. */
+bool labelled_number(const char *text, const char *label, uint64_t *value);
 /* true, false, 1, 0, yes, no, on, off, in any case. */
 bool boolean_parse(const char *text, bool *value);
 /* The index of `text` in a NULL-ended list, or -1. */

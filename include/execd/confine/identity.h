@@ -21,5 +21,7 @@ int identity_check(const char *user, struct error *err);
 /* Looks the account up, which may block. A uid without one gets the same number as its group. */
 int identity_resolve(struct arena *arena, const char *user, struct identity *identity,
                      struct error *err);
+/* Whether it is the same user as `allowed`, with no group that that one lacks. */
+bool identity_within(const struct identity *identity, const struct identity *allowed);
 /* Becomes that user for good. Async-signal-safe; returns -1 with errno set. */
 int identity_assume(const struct identity *identity);

@@ -53,6 +53,8 @@ bool process_unkillable(const struct process *process);
 
 /* Questions for the keeper. Each gives a ticket to wait on with process_answered. */
 int process_signal(struct process *process, int signal, uint64_t *ticket, struct error *err);
+/* Stops or continues the whole tree. While it is paused, its timeouts stand still. */
+int process_pause(struct process *process, bool paused, uint64_t *ticket, struct error *err);
 /* Brings `usage` up to date. */
 int process_measure(struct process *process, uint64_t *ticket, struct error *err);
 /* 0 for not yet, 1 for done, -1 for a failure. Ask on each change: only the latest is kept. */

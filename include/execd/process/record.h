@@ -22,6 +22,7 @@ enum exit_reason {
     REASON_SIGNAL,
     REASON_TIMEOUT,
     REASON_IDLE_TIMEOUT,
+    REASON_OOM,
     REASON_KILLED,
     REASON_LOST,
 };
@@ -29,7 +30,7 @@ enum exit_reason {
 /* The step at which a start failed. */
 enum spawn_step {
     SPAWN_SETUP,
-    SPAWN_USER,
+    SPAWN_CAGE, /* the user and the confinement; only here is the error not ERROR_SPAWN_FAILED */
     SPAWN_CWD,
     SPAWN_EXEC,
 };
@@ -55,6 +56,9 @@ struct process_record {
 
     enum process_state state;
     bool tree_alive;
+    bool paused;
+    struct enforced enforced;
+    const char *exceeded; /* the limit of its own for which the tree was killed, or NULL */
     uint64_t started_unix_ms;
     uint64_t stdin_bytes;
     struct process_usage usage;

@@ -6,6 +6,7 @@
 
 #include "execd/base/error.h"
 #include "execd/base/util.h"
+#include "execd/confine/confinement.h"
 
 #define PROCESS_ID_MAX 64
 #define PROCESS_DEFAULT_GRACE_MS 1000
@@ -22,6 +23,7 @@ struct process_spec {
     bool stdin_open;
     uint64_t timeout_ms, idle_timeout_ms; /* 0: none */
     uint64_t kill_grace_ms;
+    struct confinement_request confinement;
 
     bool hard_timeout;       /* a timeout gives no grace */
     bool keep_account_env;   /* `user` leaves HOME, USER and LOGNAME alone */

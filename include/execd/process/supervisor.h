@@ -1,6 +1,9 @@
 /* Owns every process: starts them, finds them by id, and decides how long their records stay. */
 #pragma once
 
+#include <sys/resource.h>
+
+#include "execd/confine/confiner.h"
 #include "execd/process/process.h"
 
 /* Command texts and unread up-front input, over all records. */
@@ -16,11 +19,12 @@ struct supervisor_limits {
 };
 
 /*
- * Borrows `state_dir`, which may be NULL. Raises the daemon's descriptor limit; commands get the
- * original one, and the environment as it is now.
+ * Borrows the confiner, and `state_dir`, which may be NULL. Raises the daemon's descriptor limit;
+ * commands get the original one, and the environment as it is now.
  */
 int supervisor_new(struct event_base *base, const struct supervisor_limits *limits,
-                   const char *state_dir, struct supervisor **made, struct error *err);
+                   const char *state_dir, struct confiner *confiner, struct supervisor **made,
+                   struct error *err);
 /* After every watcher has gone. */
 void supervisor_free(struct supervisor *supervisor);
 
@@ -41,6 +45,15 @@ struct process *supervisor_next(const struct supervisor *supervisor, uint64_t *p
 
 /* The environment that commands start from. */
 struct strings supervisor_env(const struct supervisor *supervisor);
+/* The descriptor limit that they get. */
+struct rlimit supervisor_open_files(const struct supervisor *supervisor);
+/*
+ * The supervisor alone waits for children. Whoever starts one of its own says so here, before any
+ * command starts, and is told of each child that ends and was no keeper.
+ */
+typedef void supervisor_child_fn(void *arg, pid_t pid, int status);
+void supervisor_share_children(struct supervisor *supervisor, supervisor_child_fn *on_child,
+                               void *arg);
 /* For what a request has to put aside, such as the head of a result, apart from the logs' budget.
  */
 struct log_store *supervisor_scratch(const struct supervisor *supervisor);

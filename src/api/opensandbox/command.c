@@ -98,11 +98,14 @@ static void add_ending(struct command *command, struct buf *out)
         process_mark_delivered(follower->process);
 }
 
-static bool has_bad_cwd(const struct process_record *record)
+/* A bad cwd and the policy's refusal are errors of the request, and get no stream. */
+static bool is_refused(const struct process_record *record)
 {
-    int errnum = record->failure.error.errnum;
+    const struct spawn_failure *failure = &record->failure;
 
-    return record->state == PROCESS_FAILED && record->failure.step == SPAWN_CWD && errnum != EACCES;
+    return record->state == PROCESS_FAILED &&
+           ((failure->step == SPAWN_CWD && failure->error.errnum != EACCES) ||
+            failure->error.code == ERROR_FORBIDDEN);
 }
 
 static void add_ping_if_due(struct command *command, struct buf *out)
@@ -122,9 +125,12 @@ static int step(struct follower *follower, struct error *err)
     bool ended = command->background || record->state != PROCESS_RUNNING;
     int more = record->state != PROCESS_STARTING;
 
-    if (has_bad_cwd(record)) {
+    if (is_refused(record)) {
         supervisor_forget(follower->call.api->supervisor, follower->process);
-        return error_invalid(err, "%s", record->failure.error.message);
+        *err = record->failure.error;
+        if (record->failure.step == SPAWN_CWD)
+            err->code = ERROR_INVALID_ARGUMENT;
+        return -1;
     }
     for (size_t work = 0; more > 0 && follower_may_write(follower, work);) {
         struct buf *out = call_buffer(&follower->call);

@@ -1,9 +1,9 @@
-/* Waiting for, signalling and killing one process. */
+/* Waiting for, signalling, pausing and killing one process. */
 #include "execd/base/clock.h"
 #include "execd/base/signals.h"
 #include "internal.h"
 
-#define SIGNAL_WAIT_MS 5000
+#define ANSWER_WAIT_MS 5000
 
 struct control_args {
     uint64_t wait_ms;
@@ -71,16 +71,31 @@ static int handle_delete(struct call *call, const void *args, struct error *err)
     return 0;
 }
 
-static int step_signal(struct follower *follower, struct error *err)
+/* 1 once the keeper has done it, 0 before. */
+static int is_answered(struct follower *follower, struct error *err)
 {
     const struct control *control = container_of(follower, struct control, follower);
     int answered = process_answered(follower->process, control->ticket, err);
 
-    if (answered > 0)
-        call_reply_empty(&follower->call, 204);
     if (answered == 0 && follower_due(follower, control->deadline_ms))
         return error_set(err, ERROR_INTERNAL,
-                         "the process's keeper does not answer; the signal may still arrive");
+                         "the process's keeper does not answer; it may still act on this");
+    return answered;
+}
+
+static int await_answer(struct control *control)
+{
+    control->deadline_ms = clock_now_ms() + ANSWER_WAIT_MS;
+    follower_step(&control->follower);
+    return 0;
+}
+
+static int step_signal(struct follower *follower, struct error *err)
+{
+    int answered = is_answered(follower, err);
+
+    if (answered > 0)
+        call_reply_empty(&follower->call, 204);
     return answered < 0 ? -1 : 0;
 }
 
@@ -95,9 +110,28 @@ static int handle_signal(struct call *call, const void *args, struct error *err)
     struct control *control = record_follow(call, &kind, err);
     if (!control || process_signal(control->follower.process, signal, &control->ticket, err) < 0)
         return -1;
-    control->deadline_ms = clock_now_ms() + SIGNAL_WAIT_MS;
-    follower_step(&control->follower);
-    return 0;
+    return await_answer(control);
+}
+
+static int step_pause(struct follower *follower, struct error *err)
+{
+    int answered = is_answered(follower, err);
+
+    if (answered > 0)
+        record_reply(follower, 200);
+    return answered < 0 ? -1 : 0;
+}
+
+static int handle_pause_or_resume(struct call *call, const void *args, struct error *err)
+{
+    static const struct follower_kind kind = {sizeof(struct control), .step = step_pause};
+    struct control *control = record_follow(call, &kind, err);
+    (void)args;
+
+    if (!control || process_pause(control->follower.process, call->route == &route_pause,
+                                  &control->ticket, err) < 0)
+        return -1;
+    return await_answer(control);
 }
 
 static const struct field get_fields[] = {
@@ -119,3 +153,7 @@ const struct route route_delete = {"DELETE", "/v1/processes/{id}", handle_delete
                                    sizeof(struct control_args), .query = delete_fields};
 const struct route route_signal = {"POST", "/v1/processes/{id}/signal", handle_signal,
                                    sizeof(struct control_args), .body = signal_fields};
+const struct route route_pause = {"POST", "/v1/processes/{id}/pause",
+                                  .handle = handle_pause_or_resume};
+const struct route route_resume = {"POST", "/v1/processes/{id}/resume",
+                                   .handle = handle_pause_or_resume};

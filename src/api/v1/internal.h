@@ -75,7 +75,8 @@ int stream_serve(struct call *call, const struct process_spec *spec,
                  const struct output_query *query, struct error *err);
 bool stream_accepts_sse(const struct call *call);
 
-extern const struct route route_crib, route_openapi, route_ping;
+extern const struct route route_crib, route_openapi, route_ping, route_capabilities;
 extern const struct route route_exec, route_start;
-extern const struct route route_list, route_get, route_delete, route_signal;
+extern const struct route route_list, route_get, route_delete, route_signal, route_pause,
+    route_resume;
 extern const struct route route_result, route_output, route_stdin;

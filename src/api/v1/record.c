@@ -9,7 +9,9 @@ enum shown_state record_state(const struct process_record *record)
 {
     if (record->state == PROCESS_STARTING)
         return STATE_QUEUED;
-    return record->state == PROCESS_RUNNING ? STATE_RUNNING : STATE_EXITED;
+    if (record->state != PROCESS_RUNNING)
+        return STATE_EXITED;
+    return record->paused ? STATE_PAUSED : STATE_RUNNING;
 }
 
 static void write_optional(struct buf *out, const char *key, bool known, int value)
@@ -43,6 +45,8 @@ void record_write(struct buf *out, const struct process *process)
     write_optional(out, "exit_code", exited && record->exit_code >= 0, record->exit_code);
     json_string(out, "signal", exited && record->signal ? signal_name(record->signal, name) : NULL);
     json_string(out, "reason", exit_reason_name(record->reason));
+    if (record->exceeded)
+        json_string(out, "exceeded", record->exceeded);
     json_bool(out, "success", process_succeeded(record));
     json_bool(out, "tree_alive", record->tree_alive);
     json_uint(out, "stdin_bytes", record->stdin_bytes);
@@ -51,8 +55,11 @@ void record_write(struct buf *out, const struct process *process)
     json_uint(out, "cpu_ms", record->usage.cpu_ms);
     json_uint(out, "peak_memory_bytes", record->usage.peak_memory_bytes);
     json_close(out, '}');
-    /* No spec can ask for a confinement, so none is held. */
     json_open(out, "enforced", '{');
+    for (int i = 0; i < RESTRICTION_COUNT; i++) {
+        if (record->enforced.by[i])
+            json_string(out, restriction_name(i), hold_name(record->enforced.by[i]));
+    }
     json_close(out, '}');
 }
 

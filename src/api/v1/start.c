@@ -1,4 +1,5 @@
 /* The two routes that take a spec. */
+#include "execd/api/confinement_fields.h"
 #include "internal.h"
 
 struct start {
@@ -21,6 +22,7 @@ static const struct field spec_fields[] = {
     FIELD("idle_timeout_ms", UINT, struct start, spec.idle_timeout_ms),
     FIELD("kill_grace_ms", UINT, struct start, spec.kill_grace_ms,
           .fallback = PROCESS_DEFAULT_GRACE_MS),
+    CONFINEMENT_FIELDS(struct start, spec.confinement),
     {0},
 };
 

@@ -12,9 +12,9 @@ static void reply_error(struct call *call, const struct error *err)
 }
 
 static const struct route *const routes[] = {
-    &route_ping,   &route_exec,    &route_start,  &route_list,  &route_get,
-    &route_delete, &route_result,  &route_output, &route_stdin, &route_signal,
-    &route_crib,   &route_openapi, NULL,
+    &route_ping,         &route_exec,   &route_start,   &route_list,   &route_get,   &route_delete,
+    &route_result,       &route_output, &route_stdin,   &route_signal, &route_pause, &route_resume,
+    &route_capabilities, &route_crib,   &route_openapi, NULL,
 };
 
 const struct dialect v1_dialect = {.routes = routes, .reply_error = reply_error};

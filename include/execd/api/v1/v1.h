@@ -1,7 +1,14 @@
-/* The native API. It takes no settings. */
+/* The native API. Its settings are a struct v1_settings. */
 #pragma once
 
 #include "execd/api/api.h"
+#include "execd/process/supervisor.h"
+
+/* Borrowed, to be reported. */
+struct v1_settings {
+    const struct supervisor_limits *supervisor;
+    const struct http_limits *http;
+};
 
 extern const struct dialect v1_dialect;
 

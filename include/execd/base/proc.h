@@ -1,0 +1,21 @@
+/* Processes as /proc shows them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct task {
+    pid_t pid, parent, group, session;
+    char state;         /* as ps shows it: R, S, T, Z, ... */
+    uint64_t cpu_ticks; /* with those of the children that it has reaped */
+    uint64_t start_ticks;
+    uint64_t threads, resident_pages;
+    uint64_t rss_limit; /* the soft RLIMIT_RSS */
+};
+
+/* Whether there is a /proc that shows this pid namespace. */
+bool proc_usable(void);
+/* As much of /proc/PID/NAME as fits, with a NUL after it. */
+bool proc_read(pid_t pid, const char *name, char *text, size_t size);
+bool proc_task(pid_t pid, struct task *task);

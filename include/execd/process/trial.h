@@ -1,0 +1,17 @@
+/*
+ * A start that does everything but run a program, by the path that commands take. It shows whether
+ * a user and a confinement can be had here, and leaves no record.
+ */
+#pragma once
+
+#include "execd/process/supervisor.h"
+
+struct trial;
+
+/* `err` is NULL if it worked. Called once, from the loop. It may free the trial. */
+typedef void trial_done_fn(void *arg, const struct enforced *enforced, const struct error *err);
+
+int trial_start(struct supervisor *supervisor, const struct cage_request *request,
+                trial_done_fn *on_done, void *arg, struct trial **started, struct error *err);
+/* Cancels one that is under way. Before the supervisor goes. */
+void trial_free(struct trial *trial);

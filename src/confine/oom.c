@@ -1,0 +1,121 @@
+#include "execd/confine/oom.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/sysinfo.h>
+
+#include "cgroup_internal.h"
+#include "execd/base/clock.h"
+#include "execd/base/codec.h"
+#include "execd/base/fd.h"
+
+#define SCORE_PATH "/proc/self/oom_score_adj"
+/* In thousandths of the memory: the daemon goes only if it is larger by half of all there is. */
+#define SCORE_RAISE 500
+#define SCORE_MAX 1000
+/* Trees that end this close together may be victims of one shortage. */
+#define SAME_SHORTAGE_MS 1000
+
+struct memory {
+    uint64_t used, capacity;
+};
+
+void oom_watch_init(struct oom_watch *watch, const struct cgroup_home *memory)
+{
+    *watch = (struct oom_watch){.version = memory->version};
+    watch->dir = memory->version ? cgroup_open(AT_FDCWD, memory->path) : -1;
+    watch->counter =
+        openat(watch->dir, memory->version == 1 ? "memory.oom_control" : "memory.events",
+               O_RDONLY | O_CLOEXEC);
+    /* As at the root of a virtual machine. */
+    if (watch->counter < 0) {
+        close_fd(&watch->dir);
+        watch->counter = open("/proc/vmstat", O_RDONLY | O_CLOEXEC);
+    }
+}
+
+void oom_watch_done(struct oom_watch *watch)
+{
+    close_fd(&watch->dir);
+    close_fd(&watch->counter);
+}
+
+uint64_t oom_watch_kills(const struct oom_watch *watch)
+{
+    char text[4 * KIB];
+    uint64_t kills = 0;
+    /* The line is early in each of these files. */
+    ssize_t got = pread(watch->counter, text, sizeof text - 1, 0);
+
+    text[max_of(got, 0)] = '\0';
+    (void)labelled_number(text, "oom_kill", &kills);
+    return kills;
+}
+
+void oom_watch_explain(struct oom_watch *watch)
+{
+    watch->explained = oom_watch_kills(watch);
+    watch->explained_at_ms = clock_now_ms();
+}
+
+static uint64_t read_bytes(int dir, const char *name, uint64_t fallback)
+{
+    char text[32];
+
+    if (fd_read_text(dir, name, text, sizeof text) < 0 || *text < '0' || *text > '9')
+        return fallback;
+    return strtoull(text, NULL, 10);
+}
+
+static struct memory measure(const struct oom_watch *watch)
+{
+    static const char *const names[][3] = {
+        {"memory.usage_in_bytes", "memory.limit_in_bytes", "memory.max_usage_in_bytes"},
+        {"memory.current", "memory.max", "memory.peak"},
+    };
+    const char *const *files = names[watch->version == 2];
+    struct sysinfo machine = {0};
+
+    (void)sysinfo(&machine);
+    uint64_t total = (uint64_t)machine.totalram * machine.mem_unit;
+    uint64_t unused = (uint64_t)machine.freeram * machine.mem_unit;
+    uint64_t limit = read_bytes(watch->dir, files[1], total);
+    /* The limit may be on a cgroup that is out of sight. After a kill, the peak shows it. */
+    uint64_t peak = read_bytes(watch->dir, files[2], total);
+    return (struct memory){read_bytes(watch->dir, files[0], total - unused),
+                           min_of(total, min_of(limit, peak))};
+}
+
+bool oom_watch_blames(struct oom_watch *watch, const struct oom_suspect *suspect)
+{
+    uint64_t kills = oom_watch_kills(watch);
+
+    if (kills <= suspect->kills_at_start)
+        return false;
+    struct memory memory = measure(watch);
+    bool heavy = suspect->touched_bytes >= memory.capacity / 4;
+    bool tight = memory.used + suspect->touched_bytes >= memory.capacity / 4 * 3;
+    bool blamed = kills > watch->explained
+                      ? heavy || (suspect->died_of_sigkill && tight)
+                      : heavy && suspect->died_of_sigkill &&
+                            clock_now_ms() - watch->explained_at_ms < SAME_SHORTAGE_MS;
+    if (blamed)
+        oom_watch_explain(watch);
+    return blamed;
+}
+
+void oom_child_score(char score[OOM_SCORE_SIZE])
+{
+    if (fd_read_text(AT_FDCWD, SCORE_PATH, score, OOM_SCORE_SIZE) < 0) {
+        *score = '\0';
+        return;
+    }
+    int raised = (int)strtol(score, NULL, 10) + SCORE_RAISE;
+    (void)snprintf(score, OOM_SCORE_SIZE, "%d", min_of(raised, SCORE_MAX));
+}
+
+void oom_take_score(const char *score)
+{
+    if (*score)
+        (void)fd_write_text(AT_FDCWD, SCORE_PATH, score);
+}

@@ -1,0 +1,123 @@
+/*
+ * A shell with job control must not see its job stop, or it would take the terminal back. So
+ * parents stop before their children, and continue after them.
+ */
+#include "pause.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+
+#include "execd/base/clock.h"
+#include "tree.h"
+
+#define PATIENCE_MS 3000
+#define PARENT_PATIENCE_MS 20
+
+static bool is_stopped(const struct task *task)
+{
+    return task->state == 'T' || task->state == 't';
+}
+
+/* One that is in the kernel, such as the parent of a vfork, stops as it comes out. */
+static bool can_run(const struct task *task)
+{
+    return !is_stopped(task) && !strchr("DZX", task->state);
+}
+
+static bool has_stopped(const struct pause *pause, pid_t group)
+{
+    for (size_t i = 0; i < pause->groups.len / sizeof group; i++) {
+        if (((const pid_t *)pause->groups.data)[i] == group)
+            return true;
+    }
+    return false;
+}
+
+static void wait_for_parent(const struct task *child, uint64_t give_up_at_ms)
+{
+    uint64_t deadline = min_of(clock_now_ms() + PARENT_PATIENCE_MS, give_up_at_ms);
+    struct task parent;
+
+    while (child->parent != getpid() && proc_task(child->parent, &parent) &&
+           parent.session == child->session && can_run(&parent) && clock_now_ms() < deadline)
+        (void)poll(NULL, 0, 1);
+}
+
+/* Returns 0 if nothing was left to stop, EAGAIN if there was, or another errno. */
+static int stop_members(struct pause *pause, uint64_t mark, uint64_t give_up_at_ms)
+{
+    scoped_buf struct buf found = {0};
+    struct tasks members = tree_members(mark, &found);
+    int result = 0;
+
+    for (const struct task *member = members.items; members.count--; member++) {
+        bool known = has_stopped(pause, member->group);
+        /* A zombie may be a process whose other threads live, or have been its group's all. */
+        if (is_stopped(member) || (known && !can_run(member)) ||
+            (member->state == 'Z' && member->threads <= 1))
+            continue;
+        if (!known) {
+            buf_add(&pause->groups, &member->group, sizeof member->group);
+            wait_for_parent(member, give_up_at_ms);
+        }
+        if (pause->groups.failed)
+            return ENOMEM;
+        if (!tree_signal_group(member, SIGSTOP) && errno == EPERM)
+            return EPERM;
+        result = EAGAIN;
+    }
+    return found.failed ? ENOMEM : result;
+}
+
+int pause_begin(struct pause *pause, uint64_t mark)
+{
+    uint64_t give_up_at_ms = clock_now_ms() + PATIENCE_MS;
+    int errnum;
+
+    if (!proc_usable())
+        return ENOSYS;
+    while ((errnum = stop_members(pause, mark, give_up_at_ms)) == EAGAIN &&
+           clock_now_ms() < give_up_at_ms)
+        (void)poll(NULL, 0, 1);
+    pause->active = true;
+    if (errnum)
+        pause_end(pause, mark);
+    return errnum == EAGAIN ? ETIMEDOUT : errnum;
+}
+
+/* Each group once: a second SIGCONT could undo a stop that the tree has made itself since. */
+static bool take_group(struct pause *pause, pid_t group)
+{
+    pid_t *groups = (pid_t *)pause->groups.data;
+
+    for (size_t i = 0; i < pause->groups.len / sizeof group; i++) {
+        if (groups[i] == group) {
+            groups[i] = 0;
+            return true;
+        }
+    }
+    return false;
+}
+
+void pause_end(struct pause *pause, uint64_t mark)
+{
+    scoped_buf struct buf found = {0};
+    struct tasks members = pause->active ? tree_members(mark, &found) : (struct tasks){0};
+    size_t heads = 0;
+
+    /* A group's place in the order is that of its first member. */
+    for (size_t i = 0; i < members.count; i++) {
+        if (take_group(pause, members.items[i].group))
+            members.items[heads++] = members.items[i];
+    }
+    while (heads--)
+        (void)tree_signal_group(&members.items[heads], SIGCONT);
+    pause_forget(pause);
+}
+
+void pause_forget(struct pause *pause)
+{
+    buf_done(&pause->groups);
+    *pause = (struct pause){0};
+}

@@ -31,8 +31,9 @@ def compare(name, figures, floors, limit=None):
     row(name, f"{figure:.2f} ms", f"{floor:.2f} ms", figure / floor, goal, met)
 
 
-def latencies(daemon, rounds):
-    probe = [sys.argv[1], str(daemon.address[1]), str(rounds)]
+def latencies(daemon, rounds, **fields):
+    spec = json.dumps({"command": "true", **fields})
+    probe = [sys.argv[1], str(daemon.address[1]), str(rounds), spec]
     lines = subprocess.check_output(probe, env=environment(), text=True).splitlines()
     floors, figures = zip(
         *([float(us) / 1000 for us in line.split()] for line in lines), strict=True
@@ -44,6 +45,17 @@ def latency(daemon):
     compare("/v1/exec of true; bare spawn", *latencies(daemon, 2000), 1.5)
     latencies(daemon, 8000)
     compare("  the same after 10,000 commands", *latencies(daemon, 2000), 1.5)
+
+
+def confined(daemon):
+    fields = {"seccomp": "default", "capabilities": [], "network": "none"}
+    fields["limits"] = {"memory_bytes": 256 * MIB, "cpus": 1, "pids": 100}
+    name = "true, fully confined; bare spawn"
+    reply = daemon.post("/v1/exec", {"command": "true", **fields})
+    if reply.status == 200:
+        compare(name, *latencies(daemon, 2000, **fields), 2)
+    else:
+        row(name, "-", goal=reply.json(501)["message"], met=False)
 
 
 def timed_ms(*command):
@@ -133,6 +145,7 @@ def main():
         text = Path(folder) / "text"
         for measure in (
             latency,
+            confined,
             lambda daemon: throughput(daemon, text),
             stalled_reader,
             small_requests,

@@ -1,7 +1,7 @@
 /*
- * latency PORT ROUNDS: prints, for each round, the microseconds of a bare spawn of `bash -c true`
- * and of the same command through /v1/exec. They alternate, so both see the same machine. In C,
- * because an interpreter's own time would flatter the ratio.
+ * latency PORT ROUNDS SPEC: prints, for each round, the microseconds of a bare spawn of
+ * `bash -c true` and of the spec through /v1/exec. They alternate, so both see the same machine. In
+ * C, because an interpreter's own time would flatter the ratio.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -32,14 +32,12 @@ static void spawn_bare(void)
         errx(1, "bash -c true failed");
 }
 
-static void call_daemon(int fd)
+static void call_daemon(int fd, const char *request)
 {
-    static const char request[] = "POST /v1/exec HTTP/1.1\r\nHost: localhost\r\n"
-                                  "Content-Length: 18\r\n\r\n{\"command\":\"true\"}";
     char reply[8192];
     size_t len = 0;
 
-    if (write(fd, request, sizeof request - 1) < 0)
+    if (write(fd, request, strlen(request)) < 0)
         err(1, "write");
     do {
         ssize_t got = read(fd, reply + len, sizeof reply - 1 - len);
@@ -54,8 +52,13 @@ static void call_daemon(int fd)
 
 int main(int argc, char **argv)
 {
-    if (argc != 3)
-        errx(2, "usage: latency PORT ROUNDS");
+    char request[4096];
+
+    if (argc != 4)
+        errx(2, "usage: latency PORT ROUNDS SPEC");
+    (void)snprintf(request, sizeof request,
+                   "POST /v1/exec HTTP/1.1\r\nHost: localhost\r\nContent-Length: %zu\r\n\r\n%s",
+                   strlen(argv[3]), argv[3]);
     struct sockaddr_in address = {.sin_family = AF_INET,
                                   .sin_port = htons((uint16_t)strtol(argv[1], NULL, 10)),
                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
@@ -67,7 +70,7 @@ int main(int argc, char **argv)
         double start = now_us();
         spawn_bare();
         double middle = now_us();
-        call_daemon(fd);
+        call_daemon(fd, request);
         (void)printf("%.1f %.1f\n", middle - start, now_us() - middle);
     }
     return 0;

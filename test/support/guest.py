@@ -20,7 +20,7 @@ from .system import PATIENCE, eventually
 # Where qemu's user network expects the guest. Only ports forwarded from loopback lead there.
 ADDRESS = "10.0.2.15"
 CONTROL_PORT = 7000
-CONTROL_FLAGS = ()
+CONTROL_FLAGS = ("--cgroups", "off")
 
 
 def daemon_args(port, flags):

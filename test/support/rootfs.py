@@ -11,6 +11,7 @@ from .schema import ROOT
 
 STATIC_BINARY = ROOT / "dist/execd"
 EXECD = "/execd"
+WORKLOAD = "/workload"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 BUSYBOX = Path("/bin/busybox")
 ACCOUNTS = {

@@ -194,10 +194,11 @@ $(llhttp_objects):
 endif
 
 if HAVE_CMOCKA
-check_PROGRAMS = test/unit/base_test test/unit/log_test test/unit/routes_test
+check_PROGRAMS = test/unit/base_test test/unit/filter_test test/unit/log_test test/unit/routes_test
 TESTS = $(check_PROGRAMS)
 AM_CPPFLAGS += $(CMOCKA_CFLAGS)
 test_unit_base_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
+test_unit_filter_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
 test_unit_log_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
 test_unit_routes_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
 else

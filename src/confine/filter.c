@@ -159,6 +159,8 @@ static int build(const struct filter *filter, int fd)
         return ENOMEM;
     builder.errnum =
         -seccomp_attr_set(builder.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
+    /* A search tree. The kernel runs a new filter once for every call, to learn which it allows. */
+    (void)seccomp_attr_set(builder.context, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     if (filter->parts & FILTER_DEFAULT)
         add_default(&builder);
     if (filter->parts & FILTER_NO_NETWORK)

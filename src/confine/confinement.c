@@ -64,6 +64,8 @@ static int parse_seccomp(const struct seccomp_request *request, struct confineme
 {
     parsed->rules.default_filter =
         request->deny.items || (request->profile && strcmp(request->profile, "default") == 0);
+    if (!request->deny.items)
+        return 0;
     if (request->deny.count > MAX_DENIED_CALLS)
         return error_invalid(err, "seccomp: deny has more than %d names", MAX_DENIED_CALLS);
     for (size_t i = 0; i < request->deny.count; i++) {

@@ -84,7 +84,7 @@ def test_signals_go_to_the_command_alone_and_its_exit_ends_the_rest(entrypoint):
 def test_orphans_are_reaped_and_outlive_a_lost_keepers_sweep(entrypoint):
     script = "for i in $(seq 100); do (sleep .01 &); done; p=$(setsid sleep 999 >&- & echo $!)"
     daemon = entrypoint(
-        f"{script}; trap 'kill $p $!; wait; exit' TERM; sleep 999 & echo up; echo $p; wait"
+        f"{script}; trap 'kill $!; wait; exit 0' TERM; sleep 999 & echo up; echo $p; wait"
     )
     bystander = int(daemon.process.stdout.readline())
     eventually(lambda: len(descendants(daemon.pid)) == 3)
@@ -94,6 +94,8 @@ def test_orphans_are_reaped_and_outlive_a_lost_keepers_sweep(entrypoint):
     assert lost["reason"] == "lost"
     assert not exists(int(lost["stdout"]))
     assert stat(bystander)[0] == "S"
+    os.kill(bystander, signal.SIGKILL)
+    eventually(lambda: not exists(bystander))
 
 
 def test_command_gets_the_terminal():

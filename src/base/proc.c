@@ -19,6 +19,7 @@ enum {
     STAT_START = 22,
     STAT_RESIDENT = 24,
     STAT_RSS_LIMIT = 25,
+    STAT_EXIT_SIGNAL = 38,
 };
 
 /* The /proc of another pid namespace would name the wrong processes. */
@@ -29,6 +30,15 @@ bool proc_usable(void)
 
     return readlink("/proc/self", self, sizeof self - 1) > 0 && decimal_parse(self, &pid) &&
            (pid_t)pid == getpid();
+}
+
+pid_t proc_newest_pid(void)
+{
+    char text[128];
+    const char *last =
+        fd_read_text(AT_FDCWD, "/proc/loadavg", text, sizeof text) == 0 ? strrchr(text, ' ') : NULL;
+
+    return last ? (pid_t)strtol(last, NULL, 10) : 0;
 }
 
 bool proc_read(pid_t pid, const char *name, char *text, size_t size)
@@ -42,7 +52,7 @@ bool proc_read(pid_t pid, const char *name, char *text, size_t size)
 bool proc_task(pid_t pid, struct task *task)
 {
     char text[1024];
-    uint64_t fields[STAT_RSS_LIMIT + 1] = {0};
+    uint64_t fields[STAT_EXIT_SIGNAL + 1] = {0};
 
     /* The name may hold anything, so count from its last bracket: ") S 1 2 3". */
     char *at = proc_read(pid, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
@@ -50,13 +60,14 @@ bool proc_task(pid_t pid, struct task *task)
         return false;
     char state = at[2];
     at += 3;
-    for (int field = STAT_PARENT; field <= STAT_RSS_LIMIT; field++)
+    for (int field = STAT_PARENT; field <= STAT_EXIT_SIGNAL; field++)
         fields[field] = strtoull(at, &at, 10);
     *task = (struct task){.pid = pid,
                           .parent = (pid_t)fields[STAT_PARENT],
                           .group = (pid_t)fields[STAT_GROUP],
                           .session = (pid_t)fields[STAT_SESSION],
                           .state = state,
+                          .is_thread = fields[STAT_EXIT_SIGNAL] == UINT64_MAX,
                           .start_ticks = fields[STAT_START],
                           .threads = fields[STAT_THREADS],
                           .resident_pages = fields[STAT_RESIDENT],

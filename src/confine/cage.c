@@ -112,7 +112,6 @@ int cage_prepare(struct cage *cage, struct arena *arena, const struct cage_spec 
         by[RESTRICT_SECCOMP] = HOLD_SECCOMP;
     if (rules->no_network || rules->private_network)
         by[RESTRICT_NETWORK] = rules->no_network ? HOLD_SECCOMP : HOLD_NAMESPACE;
-    oom_child_score(cage->oom_score);
     return 0;
 }
 
@@ -124,7 +123,6 @@ void cage_done(struct cage *cage)
 
 enum cage_step cage_enter(const struct cage *cage, bool born_in_cgroup)
 {
-    oom_take_score(cage->oom_score);
     if (cgroup_join(cage->cgroup, born_in_cgroup) < 0)
         return CAGE_CGROUP;
     if (cage->spec->rules.private_network && network_isolate() < 0)

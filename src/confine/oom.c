@@ -9,9 +9,6 @@
 #include "execd/base/codec.h"
 #include "execd/base/fd.h"
 
-#define SCORE_PATH "/proc/self/oom_score_adj"
-/* In thousandths of the memory: the daemon goes only if it is larger by half of all there is. */
-#define SCORE_RAISE 500
 #define SCORE_MAX 1000
 /* Trees that end this close together may be victims of one shortage. */
 #define SAME_SHORTAGE_MS 1000
@@ -93,29 +90,36 @@ bool oom_watch_blames(struct oom_watch *watch, const struct oom_suspect *suspect
     if (kills <= suspect->kills_at_start)
         return false;
     struct memory memory = measure(watch);
-    bool heavy = suspect->touched_bytes >= memory.capacity / 4;
-    bool tight = memory.used + suspect->touched_bytes >= memory.capacity / 4 * 3;
-    bool blamed = kills > watch->explained
-                      ? heavy || (suspect->died_of_sigkill && tight)
-                      : heavy && suspect->died_of_sigkill &&
-                            clock_now_ms() - watch->explained_at_ms < SAME_SHORTAGE_MS;
+    uint64_t victims = kills - max_of(suspect->kills_at_start, watch->explained);
+    /* The most that they can have held, if they were this tree's. */
+    uint64_t held = min_of(suspect->touched_bytes, suspect->peak_bytes * max_of(victims, 1));
+    bool heavy = held >= memory.capacity / 4;
+    bool tight = memory.used + held >= memory.capacity / 4 * 3;
+    bool blamed = victims ? heavy || (suspect->died_of_sigkill && tight)
+                          : heavy && suspect->died_of_sigkill &&
+                                clock_now_ms() - watch->explained_at_ms < SAME_SHORTAGE_MS;
     if (blamed)
         oom_watch_explain(watch);
     return blamed;
 }
 
-void oom_child_score(char score[OOM_SCORE_SIZE])
+int oom_score_read(const struct oom_score *score)
 {
-    if (fd_read_text(AT_FDCWD, SCORE_PATH, score, OOM_SCORE_SIZE) < 0) {
-        *score = '\0';
-        return;
-    }
-    int raised = (int)strtol(score, NULL, 10) + SCORE_RAISE;
-    (void)snprintf(score, OOM_SCORE_SIZE, "%d", min_of(raised, SCORE_MAX));
+    char text[16] = "";
+
+    return pread(score->fd, text, sizeof text - 1, 0) > 0 ? (int)strtol(text, NULL, 10) : 0;
 }
 
-void oom_take_score(const char *score)
+void oom_score_open(struct oom_score *score)
 {
-    if (*score)
-        (void)fd_write_text(AT_FDCWD, SCORE_PATH, score);
+    score->fd = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+    score->original = oom_score_read(score);
+}
+
+void oom_score_raise(const struct oom_score *score, int raise)
+{
+    char text[16];
+    int len = snprintf(text, sizeof text, "%d", min_of(score->original + raise, SCORE_MAX));
+
+    (void)!pwrite(score->fd, text, (size_t)len, 0);
 }

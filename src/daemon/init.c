@@ -2,6 +2,7 @@
 
 #include <event2/event.h>
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "execd/base/clock.h"
@@ -46,15 +47,17 @@ static void on_child(void *arg, pid_t pid, int status)
 static void become_command(char **argv, struct rlimit open_files)
 {
     bool foreground = tcgetpgrp(STDIN_FILENO) == getpgrp();
-    char score[OOM_SCORE_SIZE];
+    struct oom_score score;
     sigset_t none;
 
     /* In a group of its own, so that what a terminal sends does not reach it twice. */
     if (setpgid(0, 0) == 0 && foreground)
         (void)tcsetpgrp(STDIN_FILENO, getpgrp());
     (void)setrlimit(RLIMIT_NOFILE, &open_files);
-    oom_child_score(score);
-    oom_take_score(score);
+    /* No request has been read yet, so this copy of the daemon's memory holds no token. */
+    (void)prctl(PR_SET_DUMPABLE, 1);
+    oom_score_open(&score);
+    oom_score_raise(&score, OOM_RAISE_INIT);
     signals_reset();
     (void)sigemptyset(&none);
     (void)sigprocmask(SIG_SETMASK, &none, NULL);

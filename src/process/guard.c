@@ -1,8 +1,10 @@
 #include "guard.h"
 
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+
 #include "execd/base/clock.h"
 #include "execd/base/codec.h"
-#include "tree.h"
 
 #define POLL_MS 100
 
@@ -27,25 +29,51 @@ static uint64_t resident_bytes(const struct task *task)
     return task->resident_pages * (uint64_t)sysconf(_SC_PAGESIZE);
 }
 
+static bool read_sum(const char *text, const char *first, const char *second, uint64_t *bytes)
+{
+    uint64_t kib[2];
+
+    if (!labelled_number(text, first, &kib[0]) || !labelled_number(text, second, &kib[1]))
+        return false;
+    *bytes = (kib[0] + kib[1]) * KIB;
+    return true;
+}
+
+/* Without CAP_SYS_PTRACE, which containers lack, the file is open only to the process's own user.
+ */
+static bool read_rollup(pid_t pid, const char *status, char *text, size_t size)
+{
+    uint64_t uid, gid;
+
+    if (proc_read(pid, "smaps_rollup", text, size))
+        return true;
+    if (!labelled_number(status, "Uid:", &uid) || !labelled_number(status, "Gid:", &gid))
+        return false;
+    (void)setfsgid((gid_t)gid);
+    (void)setfsuid((uid_t)uid);
+    bool read = proc_read(pid, "smaps_rollup", text, size);
+    (void)setfsuid(geteuid());
+    (void)setfsgid(getegid());
+    (void)prctl(PR_SET_DUMPABLE, 0);
+    return read;
+}
+
 /*
  * What a cgroup would hold against it: not files, which the kernel can drop, and of the pages that
- * forks share only its part. The first file is closed to other users, and gVisor has neither.
+ * forks share only its part. gVisor knows neither.
  */
 static uint64_t private_bytes(const struct task *task)
 {
-    static const char *const sources[][3] = {{"smaps_rollup", "Pss_Anon:", "Pss_Shmem:"},
-                                             {"status", "RssAnon:", "RssShmem:"}};
-    uint64_t anonymous, shared;
-    char text[4 * KIB];
+    char status[4 * KIB], rollup[2 * KIB];
+    uint64_t bytes;
 
-    for (size_t i = 0; i < COUNT_OF(sources); i++) {
-        if (proc_read(task->pid, sources[i][0], text, sizeof text) &&
-            labelled_number(text, sources[i][1], &anonymous) &&
-            labelled_number(text, sources[i][2], &shared))
-            return (anonymous + shared) * KIB;
-    }
-    struct task now;
-    return proc_task(task->pid, &now) ? resident_bytes(&now) : 0;
+    if (!proc_read(task->pid, "status", status, sizeof status))
+        return 0;
+    if ((read_rollup(task->pid, status, rollup, sizeof rollup) &&
+         read_sum(rollup, "Pss_Anon:", "Pss_Shmem:", &bytes)) ||
+        read_sum(status, "RssAnon:", "RssShmem:", &bytes))
+        return bytes;
+    return labelled_number(status, "VmRSS:", &bytes) ? bytes * KIB : 0;
 }
 
 static bool sum_exceeds(struct tasks members, uint64_t (*measure)(const struct task *),
@@ -65,8 +93,7 @@ static uint64_t task_count(const struct task *task)
 
 enum breach guard_poll(struct guard *guard, uint64_t mark)
 {
-    scoped_buf struct buf found = {0};
-    struct tasks members = tree_members(mark, &found);
+    struct tasks members = tree_members_again(mark, &guard->tree);
     uint64_t memory = guard->polled[LIMIT_MEMORY];
 
     guard->poll_at_ms = clock_now_ms() + POLL_MS;
@@ -88,5 +115,6 @@ enum breach guard_ask_kernel(struct guard *guard)
 void guard_end(struct guard *guard)
 {
     cgroup_remove(&guard->cgroup);
+    buf_done(&guard->tree.found);
     *guard = (struct guard){0};
 }

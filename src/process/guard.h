@@ -2,6 +2,7 @@
 #pragma once
 
 #include "execd/confine/cgroup.h"
+#include "tree.h"
 #include "wire.h"
 
 /* All zeros is a tree without limits. */
@@ -9,6 +10,7 @@ struct guard {
     struct cgroup cgroup;
     uint64_t polled[LIMIT_COUNT]; /* 0: not that one */
     uint64_t poll_at_ms;
+    struct tree_memory tree;
 };
 
 /* After the start: takes over the limits that no cgroup holds. */

@@ -6,5 +6,8 @@
 
 #include <stdbool.h>
 
+/* While the keeper is still dumpable. */
 void heritage_note(void);
+/* Around a fork: a child cannot raise its own score while it shares a keeper's closed memory. */
+void heritage_raise_oom_score(bool raised);
 bool heritage_changed(void);

@@ -305,15 +305,15 @@ static int set_up(void)
     if (getsockopt(KEEPER_SOCKET_FD, SOL_SOCKET, SO_TYPE, &type, &size) < 0 ||
         type != SOCK_SEQPACKET || fcntl(KEEPER_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0)
         return -1;
+    fd_close_from(KEEPER_SOCKET_FD + 1);
+    heritage_note();
     (void)prctl(PR_SET_DUMPABLE, 0);
     (void)prctl(PR_SET_NAME, KEEPER_NAME);
     /* Where the kernel refuses, the daemon has noticed, and marks the trees. */
     (void)prctl(PR_SET_CHILD_SUBREAPER, 1);
-    fd_close_from(KEEPER_SOCKET_FD + 1);
     (void)sigfillset(&all);
     (void)sigprocmask(SIG_SETMASK, &all, NULL);
     signals_reset();
-    heritage_note();
     (void)sigemptyset(&child);
     (void)sigaddset(&child, SIGCHLD);
     return signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);

@@ -25,13 +25,13 @@ static bool can_run(const struct task *task)
     return !is_stopped(task) && !strchr("DZX", task->state);
 }
 
-static bool has_stopped(const struct pause *pause, pid_t group)
+static pid_t *find(const struct buf *list, pid_t id)
 {
-    for (size_t i = 0; i < pause->groups.len / sizeof group; i++) {
-        if (((const pid_t *)pause->groups.data)[i] == group)
-            return true;
+    for (size_t i = 0; i < list->len / sizeof id; i++) {
+        if (((pid_t *)list->data)[i] == id)
+            return (pid_t *)list->data + i;
     }
-    return false;
+    return NULL;
 }
 
 static void wait_for_parent(const struct task *child, uint64_t give_up_at_ms)
@@ -52,7 +52,11 @@ static int stop_members(struct pause *pause, uint64_t mark, uint64_t give_up_at_
     int result = 0;
 
     for (const struct task *member = members.items; members.count--; member++) {
-        bool known = has_stopped(pause, member->group);
+        bool known = find(&pause->groups, member->group);
+        if (!pause->active && is_stopped(member)) {
+            buf_add(&pause->left, &member->pid, sizeof member->pid);
+            buf_add(&pause->shared, &member->group, sizeof member->group);
+        }
         /* A zombie may be a process whose other threads live, or have been its group's all. */
         if (is_stopped(member) || (known && !can_run(member)) ||
             (member->state == 'Z' && member->threads <= 1))
@@ -67,6 +71,7 @@ static int stop_members(struct pause *pause, uint64_t mark, uint64_t give_up_at_
             return EPERM;
         result = EAGAIN;
     }
+    pause->active = true;
     return found.failed ? ENOMEM : result;
 }
 
@@ -86,38 +91,35 @@ int pause_begin(struct pause *pause, uint64_t mark)
     return errnum == EAGAIN ? ETIMEDOUT : errnum;
 }
 
-/* Each group once: a second SIGCONT could undo a stop that the tree has made itself since. */
-static bool take_group(struct pause *pause, pid_t group)
-{
-    pid_t *groups = (pid_t *)pause->groups.data;
-
-    for (size_t i = 0; i < pause->groups.len / sizeof group; i++) {
-        if (groups[i] == group) {
-            groups[i] = 0;
-            return true;
-        }
-    }
-    return false;
-}
-
 void pause_end(struct pause *pause, uint64_t mark)
 {
     scoped_buf struct buf found = {0};
     struct tasks members = pause->active ? tree_members(mark, &found) : (struct tasks){0};
-    size_t heads = 0;
+    size_t count = 0;
 
-    /* A group's place in the order is that of its first member. */
+    /* A group goes on in one step, at its first member's place, unless a member is to stay. */
     for (size_t i = 0; i < members.count; i++) {
-        if (take_group(pause, members.items[i].group))
-            members.items[heads++] = members.items[i];
+        pid_t *group = find(&pause->groups, members.items[i].group);
+        if (!group || find(&pause->left, members.items[i].pid))
+            continue;
+        if (!find(&pause->shared, *group))
+            *group = 0;
+        members.items[count++] = members.items[i];
     }
-    while (heads--)
-        (void)tree_signal_group(&members.items[heads], SIGCONT);
+    while (count--) {
+        const struct task *member = &members.items[count];
+        if (!find(&pause->shared, member->group))
+            (void)tree_signal_group(member, SIGCONT);
+        else if (tree_still_is(member))
+            (void)kill(member->pid, SIGCONT);
+    }
     pause_forget(pause);
 }
 
 void pause_forget(struct pause *pause)
 {
     buf_done(&pause->groups);
+    buf_done(&pause->left);
+    buf_done(&pause->shared);
     *pause = (struct pause){0};
 }

@@ -6,8 +6,9 @@
 /* All zeros is a tree that runs. */
 struct pause {
     bool active;
-    struct buf
-        groups; /* of pid_t: those that we stopped. The rest were stopped already, and stay so */
+    /* Of pid_t. */
+    struct buf groups;       /* that we have stopped */
+    struct buf left, shared; /* processes that were stopped already, and their groups */
 };
 
 /* Returns when all of it has stopped, or else an errno, with all of it running again. */

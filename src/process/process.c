@@ -322,7 +322,8 @@ static void take_exit(struct process *process, const struct report *report)
         process->cause = REASON_NONE;
     /* A cgroup of its own says exactly; the keeper has asked it. */
     if (!has_memory_cgroup(process)) {
-        suspect->touched_bytes = max_of(report->touched_bytes, report->usage.peak_memory_bytes);
+        suspect->peak_bytes = report->usage.peak_memory_bytes;
+        suspect->touched_bytes = max_of(report->touched_bytes, suspect->peak_bytes);
         /* A shell passes its child's death on as this code. */
         suspect->died_of_sigkill = process->record.exit_code == 128 + SIGKILL && !report->killed;
         process->struck = oom_watch_blames(confiner_oom(process->supervisor->confiner), suspect) &&

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "execd/base/env.h"
+#include "heritage.h"
 #include "program.h"
 #include "tree.h"
 
@@ -275,9 +276,12 @@ int spawn_command(const int fds[START_FD_COUNT], struct guard *guard, struct spa
     if (plan_make(&plan, fds, &guard->cgroup, failure) < 0 ||
         make_pipe(&from_child, &to_keeper, &failure->error) < 0)
         return -1;
+    heritage_raise_oom_score(true);
     pid_t pid = fork_command(&plan, cause);
+    int errnum = errno;
+    heritage_raise_oom_score(false);
     if (pid < 0)
-        return error_errno(&failure->error, errno, "fork");
+        return error_errno(&failure->error, errnum, "fork");
     /* A change of user resets this, and the child made its own in our memory. */
     if (plan.launch.cage.user)
         (void)prctl(PR_SET_DUMPABLE, 0);

@@ -8,6 +8,10 @@
 #include "execd/base/codec.h"
 #include "execd/base/random.h"
 
+#define MAX_NEW_PIDS 256
+/* The pids may have gone all the way round between two looks. */
+#define SEARCH_EVERY_LOOKS 100
+
 int tree_make_mark(uint64_t *mark, struct error *err)
 {
     uint64_t random;
@@ -146,13 +150,51 @@ struct tasks tree_members(uint64_t mark, struct buf *found)
     return tasks_of(found);
 }
 
-bool tree_signal_group(const struct task *member, int signal)
+static bool has_member(struct tasks members, pid_t pid)
+{
+    for (size_t i = 0; i < members.count; i++) {
+        if (members.items[i].pid == pid)
+            return true;
+    }
+    return false;
+}
+
+struct tasks tree_members_again(uint64_t mark, struct tree_memory *memory)
+{
+    /* From the look before last, since a pid is given out a moment before /proc shows it. */
+    pid_t from = memory->newest_pids[0], newest = proc_newest_pid(), self = getpid();
+    scoped_buf struct buf before = memory->found;
+    struct buf *found = &memory->found;
+    struct task task;
+
+    *memory = (struct tree_memory){{0}, {memory->newest_pids[1], newest}, memory->looks + 1};
+    if (mark || !from || newest < from || newest - from > MAX_NEW_PIDS ||
+        memory->looks % SEARCH_EVERY_LOOKS == 0)
+        return tree_members(mark, found);
+    for (size_t i = 0; i < tasks_of(&before).count; i++) {
+        const struct task *member = &tasks_of(&before).items[i];
+        if (proc_task(member->pid, &task) && task.start_ticks == member->start_ticks)
+            buf_add(found, &task, sizeof task);
+    }
+    for (pid_t pid = from + 1; pid <= newest; pid++) {
+        if (!has_member(tasks_of(found), pid) && proc_task(pid, &task) && !task.is_thread &&
+            (task.parent == self || has_member(tasks_of(found), task.parent)))
+            buf_add(found, &task, sizeof task);
+    }
+    return tasks_of(found);
+}
+
+bool tree_still_is(const struct task *member)
 {
     struct task now;
 
-    /* A scan takes time: make sure that the pid still is that process, in that group. */
-    if (proc_task(member->pid, &now) && now.start_ticks == member->start_ticks &&
-        now.group == member->group)
+    return proc_task(member->pid, &now) && now.start_ticks == member->start_ticks &&
+           now.group == member->group;
+}
+
+bool tree_signal_group(const struct task *member, int signal)
+{
+    if (tree_still_is(member))
         return signal_group(member, signal);
     errno = ESRCH;
     return false;

@@ -44,7 +44,17 @@ void tree_take_mark(uint64_t mark);
 bool tree_holds_group(pid_t group);
 /* The caller's tree, kept in `found`: parents before their children. Empty without /proc. */
 struct tasks tree_members(uint64_t mark, struct buf *found);
-/* Signals the member's group, unless its pid has passed to another process. Sets errno. */
+/* All zeros is an empty one. `found` needs buf_done. */
+struct tree_memory {
+    struct buf found;
+    pid_t newest_pids[2]; /* at the last two looks, the older first */
+    unsigned looks;
+};
+/* The same for a caller that keeps looking: it mostly reads only the members and the new pids. */
+struct tasks tree_members_again(uint64_t mark, struct tree_memory *memory);
+/* Whether its pid has not passed to another process, and its group is the same. */
+bool tree_still_is(const struct task *member);
+/* Signals the member's group if it still is that. Sets errno. */
 bool tree_signal_group(const struct task *member, int signal);
 /* Returns how many processes it found, zombies included: 0 without /proc. */
 size_t tree_signal(const struct tree_filter *filter, int signal);

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import confinement
-from support.system import MIB, eventually, exists, stat, wait_for_exit
+from support.system import MIB, descendants, eventually, exists, stat, wait_for_exit
 
 ALL = {"memory_bytes": 64 * MIB, "cpus": 1, "pids": 50}
 root = pytest.mark.root
@@ -176,8 +176,23 @@ def test_unprivileged_daemon_names_the_cgroup_that_it_cannot_write(unprivileged)
     assert "cannot enforce pids: cgroup /sys/fs/cgroup" in reply.error(501, "UNSUPPORTED")
 
 
-def test_commands_are_killed_for_memory_before_the_daemon(daemon):
+def test_polling_finds_what_starts_late(start, workload, gate):
+    daemon = start("--cgroups", "off")
+    limits = {**ALL, "best_effort": True}
+    command = f"{workload} threads 30 & {gate.wait}; (setsid {workload} threads 30 &); sleep 999"
+    path = daemon.spawn({"command": command, "limits": limits})
+    assert daemon.get(path, wait_ms=500).json()["state"] == "running"
+    gate.open()
+    assert daemon.wait(path)["exceeded"] == "pids"
+
+
+@pytest.mark.parametrize("starter", ["start", pytest.param("unprivileged", marks=root)])
+def test_commands_are_killed_for_memory_first_and_the_daemon_last(request, starter):
+    daemon = request.getfixturevalue(starter)("--init", "--", "sleep", "999")
+    daemon.expected_status = 128 + signal.SIGTERM
+    (entrypoint,) = descendants(daemon.pid)
     own = int(Path(f"/proc/{daemon.pid}/oom_score_adj").read_text())
     for _ in range(2):
-        scores = daemon.run("cat /proc/{self,$PPID}/oom_score_adj")["stdout"].split()
-        assert list(map(int, scores)) == [min(own + 500, 1000), own]
+        command = f"sleep .01; cat /proc/{{self,{entrypoint},$PPID}}/oom_score_adj"
+        scores = daemon.run(command)["stdout"].split()
+        assert list(map(int, scores)) == [min(own + 1000, 1000), min(own + 100, 1000), own]

@@ -75,8 +75,9 @@ def test_shell_with_job_control_does_not_notice(daemon, gate):
     assert (result["stdout"], result["stderr"]) == ("up\n7\n", "")
 
 
-def test_job_that_was_stopped_stays_stopped(daemon):
-    path = daemon.spawn("setsid sh -c 'echo $$; kill -STOP $$' & exec sleep 999")
+@pytest.mark.parametrize("setsid", ["", "setsid"])
+def test_job_that_was_stopped_stays_stopped(daemon, setsid):
+    path = daemon.spawn(f"{setsid} sh -c 'echo $$; kill -STOP $$' & exec sleep 999")
     job = int(daemon.read_until(path, "\n"))
     eventually(lambda: stat(job)[0] == "T")
     daemon.post(f"{path}/pause").json()

@@ -46,6 +46,7 @@ def test_best_effort_is_polled_also_for_another_user(launch):
     limits = {"memory_bytes": 32 * MIB, "best_effort": True}
     spec = {"argv": [WORKLOAD, "brood", "4", "16"], "user": "user", "limits": limits}
     assert container.run(spec)["reason"] == "oom"
+    assert container.run({**spec, "argv": [WORKLOAD, "share", "4", "16"]})["success"]
 
 
 @pytest.mark.parametrize(
@@ -120,6 +121,29 @@ def test_kill_inside_a_command_that_runs_on_is_not_blamed_on_others(launch):
     eventually(lambda: "done" in container.get(f"{path}/result").json()["stdout"])
     container.run(f"kill -KILL {container.get(bystander).json()['pid']}")
     assert container.wait(bystander)["reason"] == "signal"
+
+
+def test_script_that_forks_a_lot_is_not_blamed_for_anothers_victim(launch):
+    container = launch(memory=256 * MIB)
+    commands = ["for i in $(seq 1000); do /bin/true; done; s=0", f"{WORKLOAD} hog 500; s=$?"]
+    paths = []
+    for command in commands:
+        spec = {"command": f"{{ {command}; }} 2>&-; echo up; cat; exit $s", "stdin_open": True}
+        paths.append(container.spawn(spec))
+        container.read_until(paths[-1], "up\n")
+    for path, reason in zip(paths, ["exit", "oom"], strict=True):
+        container.post(f"{path}/stdin", close="true")
+        assert container.wait(path)["reason"] == reason
+
+
+@pytest.mark.parametrize("user", [0, 1234])
+def test_commands_smaller_than_the_entrypoint_and_the_daemon_go_first(launch, user):
+    script = f"ballast=$(head -c 10000000 /dev/zero | tr '\\0' x); {TRAP}"
+    container = launch("--init", "--", "sh", "-c", script, memory=64 * MIB, user=user)
+    container.expected_status = 5
+    eventually(lambda: container.stdout)
+    assert container.run(f"{WORKLOAD} brood 150 1")["reason"] == "oom"
+    assert container.run("echo ok")["stdout"] == "ok\n"
 
 
 def test_exhausted_pids_are_survived(launch):

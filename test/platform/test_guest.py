@@ -125,5 +125,4 @@ def test_sandboxs_limit_is_reported_as_oom(guest, limits):
 
 def test_machines_own_shortage_is_reported_as_oom(guest):
     daemon = guest.start()
-    command = f"echo 1000 >/proc/self/oom_score_adj; exec {WORKLOAD} brood 2 300"
-    assert daemon.run(command)["reason"] == "oom"
+    assert daemon.run(f"{WORKLOAD} brood 2 300")["reason"] == "oom"

@@ -7,7 +7,7 @@
  *   brood N MIB         forks N children that each hold that much, and waits for them
  *   share N MIB         holds that much, and forks N children that share it, for half a second
  *   forks N             starts up to N sleeping children, prints how many, and ends them
- *   threads N           starts N threads and sleeps
+ *   threads N           starts N threads, each as soon as there is room, and sleeps
  *   spin MS             keeps a CPU busy for that long, and prints the CPU time that it got
  *   bomb                forks without end, into new sessions; only under a limit on pids
  *   without-clone3 CMD, without-filters CMD
@@ -130,8 +130,10 @@ static void *rest(void *arg)
 
 static int threads(long count)
 {
-    for (pthread_t thread; count--;)
-        (void)pthread_create(&thread, NULL, rest, NULL);
+    for (pthread_t thread; count--;) {
+        while (pthread_create(&thread, NULL, rest, NULL) != 0)
+            (void)usleep(1000);
+    }
     return pause();
 }
 

@@ -8,6 +8,7 @@
 struct task {
     pid_t pid, parent, group, session;
     char state;         /* as ps shows it: R, S, T, Z, ... */
+    bool is_thread;     /* its id names a thread, which a listing of /proc leaves out */
     uint64_t cpu_ticks; /* with those of the children that it has reaped */
     uint64_t start_ticks;
     uint64_t threads, resident_pages;
@@ -16,6 +17,8 @@ struct task {
 
 /* Whether there is a /proc that shows this pid namespace. */
 bool proc_usable(void);
+/* The pid that was given out last, or 0. */
+pid_t proc_newest_pid(void);
 /* As much of /proc/PID/NAME as fits, with a NUL after it. */
 bool proc_read(pid_t pid, const char *name, char *text, size_t size);
 bool proc_task(pid_t pid, struct task *task);

@@ -7,7 +7,6 @@
 #include "execd/confine/capabilities.h"
 #include "execd/confine/cgroup.h"
 #include "execd/confine/identity.h"
-#include "execd/confine/oom.h"
 
 /* With the policy laid under the request. Borrows all that it points to. */
 struct cage_spec {
@@ -30,7 +29,7 @@ struct cage {
     struct identity identity; /* if the spec has a user */
     struct capability_plan capabilities;
     int ruleset;
-    char oom_score[OOM_SCORE_SIZE];
+
     struct enforced enforced;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "execd/confine/cage.h"
+#include "execd/confine/oom.h"
 #include "execd/confine/policy.h"
 
 struct confiner;

@@ -15,8 +15,9 @@ struct oom_watch {
 /* What is known of a tree whose leader has ended. */
 struct oom_suspect {
     uint64_t kills_at_start;
-    uint64_t touched_bytes;
-    bool died_of_sigkill; /* that the daemon did not send */
+    uint64_t touched_bytes; /* by all its members, over all their lives */
+    uint64_t peak_bytes;    /* of the largest */
+    bool died_of_sigkill;   /* that the daemon did not send */
 };
 
 void oom_watch_init(struct oom_watch *watch, const struct cgroup_home *memory);
@@ -27,8 +28,22 @@ void oom_watch_explain(struct oom_watch *watch);
 /* Whether the killer has struck that tree. If so, its kills are explained. */
 bool oom_watch_blames(struct oom_watch *watch, const struct oom_suspect *suspect);
 
-/* The oom_score_adj, as text, that makes the killer take a child before the caller. Or "". */
-#define OOM_SCORE_SIZE 16
-void oom_child_score(char score[OOM_SCORE_SIZE]);
-/* Async-signal-safe. */
-void oom_take_score(const char *score);
+/*
+ * How much sooner than the daemon something is killed, in thousandths of the memory. The --init
+ * command takes the sandbox with it, so it goes only if it is nine tenths of it larger than any
+ * command.
+ */
+#define OOM_RAISE_INIT 100
+#define OOM_RAISE_COMMAND 1000
+
+/* The caller's oom_score_adj, which its children inherit. Each call fails quietly without /proc. */
+struct oom_score {
+    int fd;
+    int original;
+};
+
+/* Only root can do this while it is not dumpable. */
+void oom_score_open(struct oom_score *score);
+/* Above the original; 0 restores that. */
+void oom_score_raise(const struct oom_score *score, int raise);
+int oom_score_read(const struct oom_score *score);

@@ -157,7 +157,7 @@ def test_2000_failed_starts_leave_nothing_behind(daemon):
     # One keeper and its socket wait for the next command.
     eventually(lambda: descriptors(daemon.pid) == idle + 1)
     (keeper,) = descendants(daemon.pid)
-    eventually(lambda: descriptors(keeper) == 5)
+    eventually(lambda: descriptors(keeper) == 6)  # stdio, the socket, its signals and its score
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 AM_CPPFLAGS = -include config.h -I$(srcdir)/include -DSOURCE_DIR='"$(srcdir)"' \
 	$(DEPS_CFLAGS) $(LLHTTP_CFLAGS)
-AM_CFLAGS = -std=gnu11 $(WARNING_CFLAGS) $(SAFETY_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(SAFETY_CFLAGS)
 AM_LDFLAGS = $(SAFETY_LDFLAGS)
 ARFLAGS = cr
 LDADD = libexecd.a $(LLHTTP_LIBS) $(DEPS_LIBS)
@@ -29,8 +29,10 @@ libexecd_a_SOURCES = \
 	include/execd/api/access.h \
 	include/execd/api/api.h \
 	include/execd/api/confinement_fields.h \
+	include/execd/api/download.h \
 	include/execd/api/fields.h \
 	include/execd/api/follower.h \
+	include/execd/api/job.h \
 	include/execd/api/opensandbox/opensandbox.h \
 	include/execd/api/v1/v1.h \
 	include/execd/base/arena.h \
@@ -49,6 +51,8 @@ libexecd_a_SOURCES = \
 	include/execd/base/signals.h \
 	include/execd/base/utf8.h \
 	include/execd/base/util.h \
+	include/execd/base/workers.h \
+	include/execd/confine/account.h \
 	include/execd/confine/cage.h \
 	include/execd/confine/capabilities.h \
 	include/execd/confine/cgroup.h \
@@ -57,9 +61,29 @@ libexecd_a_SOURCES = \
 	include/execd/confine/identity.h \
 	include/execd/confine/oom.h \
 	include/execd/confine/policy.h \
+	include/execd/fs/actor.h \
+	include/execd/fs/draft.h \
+	include/execd/fs/edit.h \
+	include/execd/fs/etag.h \
+	include/execd/fs/fs.h \
+	include/execd/fs/glob.h \
+	include/execd/fs/grep.h \
+	include/execd/fs/move.h \
+	include/execd/fs/names.h \
+	include/execd/fs/pack.h \
+	include/execd/fs/place.h \
+	include/execd/fs/reader.h \
+	include/execd/fs/remove.h \
+	include/execd/fs/temp.h \
+	include/execd/fs/trail.h \
+	include/execd/fs/unpack.h \
+	include/execd/fs/walk.h \
+	include/execd/fs/watch.h \
 	include/execd/host/features.h \
 	include/execd/host/packages.h \
 	include/execd/http/address.h \
+	include/execd/http/multipart.h \
+	include/execd/http/range.h \
 	include/execd/http/request.h \
 	include/execd/http/server.h \
 	include/execd/http/url.h \
@@ -76,8 +100,10 @@ libexecd_a_SOURCES = \
 	src/api/api.c \
 	src/api/call.c \
 	src/api/confinement_fields.c \
+	src/api/download.c \
 	src/api/fields.c \
 	src/api/follower.c \
+	src/api/job.c \
 	src/api/opensandbox/command.c \
 	src/api/opensandbox/control.c \
 	src/api/opensandbox/env_file.c \
@@ -86,22 +112,35 @@ libexecd_a_SOURCES = \
 	src/api/opensandbox/events.h \
 	src/api/opensandbox/expand.c \
 	src/api/opensandbox/expand.h \
+	src/api/opensandbox/file_batches.c \
+	src/api/opensandbox/file_reading.c \
+	src/api/opensandbox/file_upload.c \
+	src/api/opensandbox/files.c \
+	src/api/opensandbox/files.h \
 	src/api/opensandbox/internal.h \
 	src/api/opensandbox/lines.c \
 	src/api/opensandbox/lines.h \
 	src/api/opensandbox/opensandbox.c \
 	src/api/v1/about.c \
+	src/api/v1/archive.c \
 	src/api/v1/capabilities.c \
+	src/api/v1/contents.c \
 	src/api/v1/control.c \
+	src/api/v1/entry.c \
+	src/api/v1/events.c \
+	src/api/v1/files.h \
 	src/api/v1/internal.h \
 	src/api/v1/list.c \
+	src/api/v1/paths.c \
 	src/api/v1/reading.c \
 	src/api/v1/record.c \
 	src/api/v1/result.c \
+	src/api/v1/search.c \
 	src/api/v1/start.c \
 	src/api/v1/stdin.c \
 	src/api/v1/stream.c \
 	src/api/v1/v1.c \
+	src/api/v1/watch.c \
 	src/base/arena.c \
 	src/base/buf.c \
 	src/base/clock.c \
@@ -116,6 +155,8 @@ libexecd_a_SOURCES = \
 	src/base/random.c \
 	src/base/signals.c \
 	src/base/utf8.c \
+	src/base/workers.c \
+	src/confine/account.c \
 	src/confine/cage.c \
 	src/confine/capabilities.c \
 	src/confine/cgroup.c \
@@ -134,12 +175,51 @@ libexecd_a_SOURCES = \
 	src/confine/network.h \
 	src/confine/oom.c \
 	src/confine/policy.c \
+	src/fs/actor.c \
+	src/fs/charset.c \
+	src/fs/charset.h \
+	src/fs/draft.c \
+	src/fs/edit.c \
+	src/fs/etag.c \
+	src/fs/folder.c \
+	src/fs/folder.h \
+	src/fs/fs.c \
+	src/fs/glob.c \
+	src/fs/grep.c \
+	src/fs/gunzip.c \
+	src/fs/gunzip.h \
+	src/fs/literal.c \
+	src/fs/literal.h \
+	src/fs/member.c \
+	src/fs/member.h \
+	src/fs/move.c \
+	src/fs/name_lock.c \
+	src/fs/name_lock.h \
+	src/fs/names.c \
+	src/fs/pack.c \
+	src/fs/place.c \
+	src/fs/plant.c \
+	src/fs/plant.h \
+	src/fs/reader.c \
+	src/fs/regex.c \
+	src/fs/regex.h \
+	src/fs/regex_compile.c \
+	src/fs/remove.c \
+	src/fs/temp.c \
+	src/fs/trail.c \
+	src/fs/unpack.c \
+	src/fs/walk.c \
+	src/fs/watch.c \
+	src/fs/watch_table.c \
+	src/fs/watch_table.h \
 	src/host/features.c \
 	src/host/packages.c \
 	src/http/address.c \
 	src/http/conn.c \
 	src/http/conn.h \
+	src/http/multipart.c \
 	src/http/parser.c \
+	src/http/range.c \
 	src/http/reply.c \
 	src/http/request.c \
 	src/http/server.c \
@@ -194,12 +274,14 @@ $(llhttp_objects):
 endif
 
 if HAVE_CMOCKA
-check_PROGRAMS = test/unit/base_test test/unit/filter_test test/unit/log_test test/unit/routes_test
+check_PROGRAMS = test/unit/base_test test/unit/filter_test test/unit/log_test \
+	test/unit/multipart_test test/unit/routes_test
 TESTS = $(check_PROGRAMS)
 AM_CPPFLAGS += $(CMOCKA_CFLAGS)
 test_unit_base_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
 test_unit_filter_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
 test_unit_log_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
+test_unit_multipart_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
 test_unit_routes_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
 else
 check-local:
@@ -215,7 +297,7 @@ print-cflags:
 .PHONY: print-cflags
 
 dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/configuration.md \
-	docs/opensandbox.md docs/performance.md docs/security.md
+	docs/files.md docs/opensandbox.md docs/performance.md docs/security.md
 EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
-	test/api test/bench/bench.py test/platform test/sdk test/support test/unit/unit.h \
+	test/api test/bench/bench.py test/bench/files.py test/bench/report.py test/platform test/sdk test/support test/unit/unit.h \
 	test/conftest.py test/pytest.ini test/requirements.txt

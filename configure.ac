@@ -46,7 +46,7 @@ AC_SUBST([WARNING_CFLAGS])
 AC_SUBST([SAFETY_CFLAGS])
 AC_SUBST([SAFETY_LDFLAGS])
 
-PKG_CHECK_MODULES([DEPS], [libevent_core >= 2.1 libcjson >= 1.7.13 libmd libseccomp >= 2.5 libcap], [],
+PKG_CHECK_MODULES([DEPS], [libevent_core >= 2.1 libcjson >= 1.7.13 libmd libseccomp >= 2.5 libcap libarchive zlib], [],
     [AC_MSG_ERROR([$DEPS_PKG_ERRORS. scripts/deps installs what the build needs.])])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])

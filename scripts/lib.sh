@@ -54,6 +54,19 @@ build_in() {
     make -C "$dir" --no-print-directory -s -j"$(nproc)" >&2
 }
 
+# Leaves build/node/node_modules with the pinned packages.
+make_node_modules() {
+    local pins=$root/test/sdk/js folder=$root/build/node
+    cmp -s "$pins/package-lock.json" "$folder/installed.json" && return
+    say "installing npm packages into build/node"
+    node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' ||
+        die "the JavaScript SDK needs Node.js 20 or later"
+    mkdir -p "$folder"
+    cp "$pins"/package{,-lock}.json "$folder"
+    (cd "$folder" && quietly npm ci --ignore-scripts --no-audit --no-fund)
+    cp "$pins/package-lock.json" "$folder/installed.json"
+}
+
 # Leaves $venv with the pinned packages.
 make_venv() {
     local pins=$root/test/requirements.txt

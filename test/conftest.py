@@ -56,6 +56,31 @@ def public_folder():
         yield Path(folder)
 
 
+@pytest.fixture
+def shared(public_folder):
+    """A test's own folder, which every user can write."""
+    folder = Path(tempfile.mkdtemp(dir=public_folder))
+    folder.chmod(0o777)
+    return folder
+
+
+@pytest.fixture
+def deep(tmp_path):
+    """A folder with a path of 6,000 bytes below it, and there a file. Gives that file's path."""
+    names = [f"{level:03}" * 10 for level in range(200)]
+    fd = os.open(tmp_path, os.O_RDONLY)
+    for name in ["deep", *names]:
+        os.mkdir(name, dir_fd=fd)
+        parent, fd = fd, os.open(name, os.O_RDONLY, dir_fd=fd)
+        os.close(os.open("z", os.O_CREAT, dir_fd=parent))
+        os.close(parent)
+    with open(os.open("file", os.O_CREAT | os.O_WRONLY, dir_fd=fd), "w") as file:
+        file.write("needle\n")
+    os.close(fd)
+    yield tmp_path.joinpath("deep", *names, "file")
+    subprocess.run(["rm", "-rf", *tmp_path.iterdir()], check=True)
+
+
 @pytest.fixture(scope="session")
 def workload(public_folder):
     """The path of support/workload.c, built so that it runs in any root."""

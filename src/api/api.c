@@ -51,16 +51,15 @@ static int run(struct call *call, const struct url_captures *captures, char *bod
                struct error *err)
 {
     const struct route *route = call->route;
-    scoped_arena struct arena arena = {0};
-    scoped_json cJSON *json = NULL;
-    struct field_decoder decoder = {&arena, arena_alloc(&arena, 1, route->args_size),
+    __attribute__((cleanup(call_memory_done))) struct call_memory memory = {.body_bytes = len};
+    struct field_decoder decoder = {&memory.arena, arena_alloc(&memory.arena, 1, route->args_size),
                                     call->mount->dialect->lenient};
 
     if (!decoder.target)
         return error_no_memory(err);
     for (size_t i = 0; i < captures->count; i++) {
         char *param;
-        if (url_decode(&arena, captures->items[i], false, &param, err) < 0)
+        if (url_decode(&memory.arena, captures->items[i], false, &param, err) < 0)
             return -1;
         call->params[i] = param;
     }
@@ -69,11 +68,14 @@ static int run(struct call *call, const struct url_captures *captures, char *bod
     if (route->body) {
         /* No body is an empty object, so the reply names what is missing. */
         char empty[] = "{}";
-        if (json_parse(len ? body : empty, len ? len : strlen(empty), &json, err) < 0 ||
-            fields_from_json(&decoder, route->body, json, err) < 0)
+        if (json_parse(len ? body : empty, len ? len : strlen(empty), &memory.json, err) < 0 ||
+            fields_from_json(&decoder, route->body, memory.json, err) < 0)
             return -1;
     }
-    return route->handle(call, decoder.target, err);
+    call->memory = &memory;
+    int result = route->handle(call, decoder.target, err);
+    call->memory = NULL;
+    return result;
 }
 
 /* Routing again is cheaper than keeping the first result somewhere. */

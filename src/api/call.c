@@ -17,7 +17,9 @@ static const struct {
     [ERROR_METHOD_NOT_ALLOWED] = {405, "METHOD_NOT_ALLOWED"},
     [ERROR_TIMEOUT] = {408, "TIMEOUT"},
     [ERROR_CONFLICT] = {409, "CONFLICT"},
+    [ERROR_PRECONDITION_FAILED] = {412, "PRECONDITION_FAILED"},
     [ERROR_TOO_LARGE] = {413, "TOO_LARGE"},
+    [ERROR_RANGE_NOT_SATISFIABLE] = {416, "RANGE_NOT_SATISFIABLE"},
     [ERROR_SPAWN_FAILED] = {422, "SPAWN_FAILED"},
     [ERROR_BUSY] = {429, "BUSY"},
     [ERROR_UNSUPPORTED] = {501, "UNSUPPORTED"},
@@ -32,6 +34,17 @@ int error_status(enum error_code code)
 const char *error_name(enum error_code code)
 {
     return errors[code].name;
+}
+
+struct call call_keep(const struct call *call)
+{
+    return (struct call){call->api, call->request, call->mount, .route = call->route};
+}
+
+void call_memory_done(struct call_memory *memory)
+{
+    json_done(&memory->json);
+    arena_done(&memory->arena);
 }
 
 struct buf *call_buffer(const struct call *call)
@@ -61,13 +74,18 @@ void call_start_stream(struct call *call, const char *content_type)
     http_add_header(call->request, "X-Accel-Buffering", "no");
 }
 
+void error_open(struct buf *out, const char *code, const char *message)
+{
+    json_open(out, NULL, '{');
+    json_string(out, "code", code);
+    json_string(out, "message", message);
+}
+
 struct buf *call_open_error(struct call *call, const char *code, const char *message)
 {
     struct buf *out = call_buffer(call);
 
-    json_open(out, NULL, '{');
-    json_string(out, "code", code);
-    json_string(out, "message", message);
+    error_open(out, code, message);
     return out;
 }
 

@@ -16,7 +16,8 @@ static int refuse(const struct field *field, struct error *err)
 {
     static const char *const wanted[] = {
         [FIELD_TYPE_BOOL] = "true or false",       [FIELD_TYPE_STRING] = "a string",
-        [FIELD_TYPE_OBJECT] = "an object",         [FIELD_TYPE_BYTES] = "a string",
+        [FIELD_TYPE_OBJECT] = "an object",         [FIELD_TYPE_RECORDS] = "an array of objects",
+        [FIELD_TYPE_MAP] = "an object of objects", [FIELD_TYPE_BYTES] = "a string",
         [FIELD_TYPE_BASE64] = "a base64 string",   [FIELD_TYPE_STRINGS] = "an array of strings",
         [FIELD_TYPE_ENV] = "an object of strings",
     };
@@ -133,6 +134,34 @@ static int set_object(const struct field_decoder *decoder, const struct field *f
     return 0;
 }
 
+static int set_records(const struct field_decoder *decoder, const struct field *field,
+                       const cJSON *list, struct error *err)
+{
+    struct records *records = slot_of(decoder, field);
+    struct field_decoder inner = *decoder;
+    bool map = field->type == FIELD_TYPE_MAP;
+
+    if (map ? !cJSON_IsObject(list) : !cJSON_IsArray(list))
+        return refuse(field, err);
+    records->items =
+        arena_alloc(decoder->arena, (size_t)cJSON_GetArraySize(list), field->record_size);
+    if (!records->items)
+        return error_no_memory(err);
+    for (cJSON *item = list->child; item; item = item->next) {
+        /* A key without settings is how a Go client gives none. */
+        cJSON empty = {.type = cJSON_Object}, *object = map && cJSON_IsNull(item) ? &empty : item;
+        inner.target = (char *)records->items + records->count * field->record_size;
+        if (!cJSON_IsObject(object))
+            return refuse(field, err);
+        if (map && json_has_nul(*(const char **)inner.target = item->string))
+            return error_invalid(err, "a key must not contain NUL (\\u0000)");
+        if (fields_from_json(&inner, field->fields, object, err) < 0)
+            return error_wrap(err, "%s[%zu]", field->name, records->count);
+        records->count++;
+    }
+    return 0;
+}
+
 static int set_from_json(const struct field_decoder *decoder, const struct field *field,
                          cJSON *item, struct error *err)
 {
@@ -155,6 +184,9 @@ static int set_from_json(const struct field_decoder *decoder, const struct field
                    : refuse(field, err);
     case FIELD_TYPE_OBJECT:
         return set_object(decoder, field, item, err);
+    case FIELD_TYPE_RECORDS:
+    case FIELD_TYPE_MAP:
+        return set_records(decoder, field, item, err);
     case FIELD_TYPE_BYTES:
     case FIELD_TYPE_BASE64:
         return set_bytes(field, item, slot, err);
@@ -197,6 +229,21 @@ static int fill_absent(const struct field_decoder *decoder, const struct field *
     return 0;
 }
 
+/* `rest` is the query after this value. */
+static int add_to_list(const struct field_decoder *decoder, const struct field *field,
+                       const char *value, const char *rest, struct error *err)
+{
+    struct strings *list = slot_of(decoder, field);
+    size_t room = 1;
+
+    for (; !list->items && *rest; rest++)
+        room += *rest == '&';
+    if (!list->items && !(list->items = arena_alloc(decoder->arena, room, sizeof value)))
+        return error_no_memory(err);
+    list->items[list->count++] = value;
+    return 0;
+}
+
 int fields_from_query(const struct field_decoder *decoder, const struct field *fields,
                       const char *query, struct error *err)
 {
@@ -212,10 +259,12 @@ int fields_from_query(const struct field_decoder *decoder, const struct field *f
             continue;
         if (!field)
             return error_invalid(err, "unknown query parameter \"%.100s\"", name);
-        if (seen & bit_of(fields, field))
+        bool repeats = field->type == FIELD_TYPE_STRINGS;
+        if (!repeats && (seen & bit_of(fields, field)))
             return error_invalid(err, "%s is given twice", field->name);
         seen |= bit_of(fields, field);
-        if (set_from_text(field, value, slot_of(decoder, field), err) < 0)
+        if ((repeats ? add_to_list(decoder, field, value, query, err)
+                     : set_from_text(field, value, slot_of(decoder, field), err)) < 0)
             return -1;
     }
     return fill_absent(decoder, fields, seen, err);
@@ -226,6 +275,8 @@ int fields_from_json(const struct field_decoder *decoder, const struct field *fi
 {
     uint64_t seen = 0;
 
+    if (fields->name && strcmp(fields->name, WHOLE_BODY) == 0)
+        return set_from_json(decoder, fields, object, err);
     if (!cJSON_IsObject(object))
         return error_invalid(err, "the body must be a JSON object");
     for (cJSON *item = object->child; item; item = item->next) {

@@ -75,7 +75,9 @@ static void on_release(void *arg, bool answered)
 void *follower_new(struct call *call, const struct follower_kind *kind, struct error *err)
 {
     static const struct http_handler plain = {.on_writable = on_writable, .on_release = on_release};
-    static const struct http_handler with_body = {on_body, on_body_end, on_writable, on_release};
+    /* A process's input may be silent for as long as it likes. */
+    static const struct http_handler with_body = {on_body, on_body_end, on_writable, on_release,
+                                                  .body_may_rest = true};
     struct follower *follower = calloc(1, kind->size);
 
     if (!follower || !(follower->timer = evtimer_new(call->api->base, on_timer, follower))) {
@@ -84,7 +86,7 @@ void *follower_new(struct call *call, const struct follower_kind *kind, struct e
         return NULL;
     }
     follower->kind = kind;
-    follower->call = (struct call){call->api, call->request, call->mount, call->route, {0}};
+    follower->call = call_keep(call);
     follower->wake_at_ms = CLOCK_NEVER;
     http_attach(call->request, kind->take_body ? &with_body : &plain, follower);
     return follower;

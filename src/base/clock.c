@@ -1,35 +1,58 @@
 #include "execd/base/clock.h"
 
 #include <event2/event.h>
-#include <stdio.h>
-#include <time.h>
+#include <string.h>
 
-static uint64_t read_ms(clockid_t clock)
+#include "execd/base/util.h"
+
+#define FIRST_SECOND INT64_C(-62135596800)
+#define LAST_SECOND INT64_C(253402300799)
+
+int64_t clock_ms_of(struct timespec time)
+{
+    return min_of(max_of(time.tv_sec, FIRST_SECOND), LAST_SECOND) * 1000 + time.tv_nsec / 1000000;
+}
+
+static int64_t read_ms(clockid_t clock)
 {
     struct timespec now;
 
     (void)clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return clock_ms_of(now);
 }
 
 uint64_t clock_now_ms(void)
 {
-    return read_ms(CLOCK_MONOTONIC);
+    return (uint64_t)read_ms(CLOCK_MONOTONIC);
 }
 
-uint64_t clock_unix_ms(void)
+int64_t clock_unix_ms(void)
 {
     return read_ms(CLOCK_REALTIME);
 }
 
-void clock_format(uint64_t unix_ms, char text[CLOCK_TEXT_SIZE])
+static void put_digits(char *end, int value)
 {
-    time_t seconds = (time_t)(unix_ms / 1000);
+    for (; value; value /= 10)
+        *--end = (char)('0' + value % 10);
+}
+
+/* Without printf, which would be a tenth of a listing's time. */
+void clock_format(int64_t unix_ms, char text[CLOCK_TEXT_SIZE])
+{
+    int ms = (int)(unix_ms % 1000 + 1000) % 1000;
+    time_t seconds = (time_t)((unix_ms - ms) / 1000);
     struct tm parts = {0};
 
     (void)gmtime_r(&seconds, &parts);
-    size_t len = strftime(text, CLOCK_TEXT_SIZE, "%Y-%m-%dT%H:%M:%S", &parts);
-    (void)snprintf(text + len, CLOCK_TEXT_SIZE - len, ".%03uZ", (unsigned)(unix_ms % 1000));
+    (void)stpcpy(text, "0000-00-00T00:00:00.000Z");
+    put_digits(text + 4, parts.tm_year + 1900);
+    put_digits(text + 7, parts.tm_mon + 1);
+    put_digits(text + 10, parts.tm_mday);
+    put_digits(text + 13, parts.tm_hour);
+    put_digits(text + 16, parts.tm_min);
+    put_digits(text + 19, parts.tm_sec);
+    put_digits(text + 23, ms);
 }
 
 void timer_after(struct event *event, uint64_t delay_ms)

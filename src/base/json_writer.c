@@ -16,7 +16,7 @@ typedef signed char lanes __attribute__((vector_size(16)));
 
 static void begin_value(struct buf *out, const char *key)
 {
-    if (out->len && !strchr("{[, \n", out->data[out->len - 1]))
+    if (out->len && !strchr("{[,: \n", out->data[out->len - 1]))
         buf_add_char(out, ',');
     if (key) {
         buf_add_char(out, '"');
@@ -73,7 +73,13 @@ void json_null(struct buf *out, const char *key)
     buf_add_string(out, "null");
 }
 
-void json_time(struct buf *out, const char *key, uint64_t unix_ms)
+void json_key(struct buf *out, const char *key)
+{
+    json_string(out, NULL, key);
+    buf_add_char(out, ':');
+}
+
+void json_time(struct buf *out, const char *key, int64_t unix_ms)
 {
     char text[CLOCK_TEXT_SIZE];
 

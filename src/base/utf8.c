@@ -29,6 +29,32 @@ size_t utf8_next(const char *text, size_t len, enum utf8_kind *kind)
     return need;
 }
 
+size_t utf8_decode(const char *text, size_t len, uint32_t *character)
+{
+    enum utf8_kind kind;
+    size_t size = utf8_next(text, len, &kind);
+
+    *character = (unsigned char)*text;
+    if (kind != UTF8_VALID) {
+        *character += 0x110000;
+        return 1;
+    }
+    if (size > 1)
+        *character &= 0x7FU >> size;
+    for (size_t at = 1; at < size; at++)
+        *character = *character << 6 | ((unsigned char)text[at] & 0x3F);
+    return size;
+}
+
+bool utf8_is_valid(const char *text, size_t len)
+{
+    enum utf8_kind kind = UTF8_VALID;
+
+    for (size_t at = 0; at < len && kind == UTF8_VALID;)
+        at += utf8_next(text + at, len - at, &kind);
+    return kind == UTF8_VALID;
+}
+
 size_t utf8_unfinished(const char *text, size_t len)
 {
     for (size_t back = 1; back <= 3 && back <= len; back++) {

@@ -16,30 +16,13 @@ static int cannot_enforce(enum restriction restriction, struct error *err)
     return error_wrap(err, "cannot enforce %s", restriction_name(restriction));
 }
 
-static int resolve_user(struct arena *arena, const char *user, struct identity *identity,
-                        struct error *err)
-{
-    if (identity_resolve(arena, user, identity, err) == 0)
-        return 0;
-    err->code = ERROR_SPAWN_FAILED;
-    return -1;
-}
-
 static int prepare_user(struct cage *cage, struct arena *arena, struct error *err)
 {
-    const struct cage_spec *spec = cage->spec;
-    struct identity allowed;
-
-    if (spec->user && resolve_user(arena, spec->user, &cage->identity, err) < 0)
-        return -1;
-    if (!spec->policy_user)
+    if (policy_resolve_user(arena, cage->spec->users, &cage->identity, err) == 0)
         return 0;
-    if (resolve_user(arena, spec->policy_user, &allowed, err) < 0)
-        return -1;
-    if (!identity_within(&cage->identity, &allowed))
-        return error_set(err, ERROR_FORBIDDEN, "the policy allows only user %.100s",
-                         spec->policy_user);
-    return 0;
+    if (err->code != ERROR_FORBIDDEN || err->errnum)
+        err->code = ERROR_SPAWN_FAILED;
+    return -1;
 }
 
 static bool lies_within(const char *path, struct strings folders)
@@ -101,7 +84,7 @@ int cage_prepare(struct cage *cage, struct arena *arena, const struct cage_spec 
         return -1;
     if (rules->limit_capabilities &&
         capability_plan_make(&cage->capabilities, rules->kept_capabilities,
-                             spec->user ? cage->identity.uid : geteuid(),
+                             spec->users.user ? cage->identity.uid : geteuid(),
                              &by[RESTRICT_CAPABILITIES], err) < 0)
         return cannot_enforce(RESTRICT_CAPABILITIES, err);
     for (int limit = 0; limit < LIMIT_COUNT; limit++) {
@@ -129,7 +112,7 @@ enum cage_step cage_enter(const struct cage *cage, bool born_in_cgroup)
         return CAGE_NETWORK;
     if (capabilities_bound(&cage->capabilities) < 0)
         return CAGE_CAPABILITIES;
-    if (cage->spec->user && identity_assume(&cage->identity) < 0)
+    if (cage->spec->users.user && identity_assume(&cage->identity) < 0)
         return CAGE_USER;
     return capabilities_set(&cage->capabilities) < 0 ? CAGE_CAPABILITIES : CAGE_ENTERED;
 }
@@ -162,7 +145,7 @@ int cage_describe(const struct cage *cage, enum cage_step step, int errnum, stru
     };
 
     if (step == CAGE_USER)
-        error_record_errno(err, errnum, "switch to user %s", cage->spec->user);
+        error_record_errno(err, errnum, "switch to user %s", cage->spec->users.user);
     else
         error_record_errno(err, errnum, "cannot enforce %s", doings[step]);
     if (err->code != ERROR_BUSY)

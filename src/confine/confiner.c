@@ -97,8 +97,7 @@ int confiner_plan(struct confiner *confiner, struct arena *arena,
     *spec = (struct cage_spec){
         .rules = wanted.rules,
         .write_paths = wanted.write_paths,
-        .user = request->user ? request->user : policy->user,
-        .policy_user = request->user && !policy_allows_any_user(policy) ? policy->user : NULL,
+        .users = policy_users(policy, request->user),
         .policy_paths = policy->floor.write_paths,
         .policy_ruleset = policy->ruleset,
     };

@@ -2,9 +2,10 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #include "execd/confine/capabilities.h"
-#include "execd/confine/identity.h"
+
 #include "landlock.h"
 
 #define refuse(err, ...) error_set(err, ERROR_FORBIDDEN, "the policy " __VA_ARGS__)
@@ -25,9 +26,11 @@ static int take_paths(struct policy *policy, struct arena *arena, struct error *
 {
     struct strings paths = policy->floor.write_paths;
 
+    if (!(policy->write_files = arena_alloc(arena, paths.count, sizeof(struct stat))))
+        return error_no_memory(err);
     for (size_t i = 0; i < paths.count; i++) {
         scoped_mem char *resolved = realpath(paths.items[i], NULL);
-        if (!resolved)
+        if (!resolved || stat(resolved, &policy->write_files[i]) < 0)
             return error_errno(err, errno, "write_paths: %s", paths.items[i]);
         if (!(paths.items[i] = arena_copy(arena, resolved, strlen(resolved))))
             return error_no_memory(err);
@@ -57,7 +60,8 @@ bool policy_is_set(const struct policy *policy)
     return policy->user || memcmp(&policy->floor.rules, &none, sizeof none) != 0;
 }
 
-bool policy_allows_any_user(const struct policy *policy)
+/* Whether its user could become any other by itself, so that naming one loosens nothing. */
+static bool allows_any_user(const struct policy *policy)
 {
     const uint64_t switching = UINT64_C(1) << CAP_SETUID | UINT64_C(1) << CAP_SETGID;
     const struct confinement_rules *floor = &policy->floor.rules;
@@ -65,6 +69,36 @@ bool policy_allows_any_user(const struct policy *policy)
     return !policy->user ||
            (!policy->unprivileged &&
             (!floor->limit_capabilities || (floor->kept_capabilities & switching) == switching));
+}
+
+struct policy_users policy_users(const struct policy *policy, const char *user)
+{
+    return (struct policy_users){user ? user : policy->user,
+                                 user && !allows_any_user(policy) ? policy->user : NULL};
+}
+
+int policy_resolve_user(struct arena *arena, struct policy_users users, struct identity *identity,
+                        struct error *err)
+{
+    struct identity ceiling;
+
+    if (users.user && identity_resolve(arena, users.user, identity, err) < 0)
+        return -1;
+    if (!users.ceiling)
+        return 0;
+    if (identity_resolve(arena, users.ceiling, &ceiling, err) < 0)
+        return -1;
+    return identity_within(identity, &ceiling)
+               ? 0
+               : refuse(err, "allows only user %.100s", users.ceiling);
+}
+
+int policy_bind_thread(const struct policy *policy, struct error *err)
+{
+    if (policy->ruleset >= 0 &&
+        (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || landlock_enter(policy->ruleset) < 0))
+        return error_errno(err, errno, "cannot enforce write_paths");
+    return 0;
 }
 
 static int apply_limit(const struct confinement_rules *floor, enum restriction limit,

@@ -3,6 +3,7 @@
 #include <event2/event.h>
 #include <signal.h>
 
+#include "execd/api/job.h"
 #include "execd/api/opensandbox/opensandbox.h"
 #include "execd/api/v1/v1.h"
 #include "execd/base/clock.h"
@@ -28,10 +29,11 @@ struct daemon {
     struct confiner *confiner;
     struct supervisor *supervisor;
     struct features *features;
+    struct jobs *jobs;
     struct init init;
     struct v1_settings v1;
     struct opensandbox_settings opensandbox;
-    struct mount mounts[2];
+    struct mount mounts[3];
     struct api api;
     struct http_server *server;
     struct listeners listeners;
@@ -58,6 +60,7 @@ static void stop(void *arg)
     daemon->stop_by_ms = clock_now_ms() + STOP_TOTAL_MS;
     listeners_done(&daemon->listeners);
     http_server_drain(daemon->server);
+    jobs_stop(daemon->jobs);
     supervisor_stop(daemon->supervisor, STOP_GRACE_MS);
     timer_after(daemon->stop_timer, 0);
 }
@@ -125,7 +128,8 @@ static int start_core(struct daemon *daemon, const struct options *options, stru
         (options->policy && floor_prove(daemon->base, daemon->supervisor, err) < 0))
         return -1;
     daemon->features = features_new(daemon->supervisor);
-    return daemon->features ? 0 : error_no_memory(err);
+    daemon->jobs = jobs_new(daemon->base, confiner_policy(daemon->confiner));
+    return daemon->features && daemon->jobs ? 0 : error_no_memory(err);
 }
 
 static int start(struct daemon *daemon, struct options *options, struct error *err)
@@ -143,10 +147,12 @@ static int start(struct daemon *daemon, struct options *options, struct error *e
     daemon->opensandbox.line_endings = (enum line_endings)options->line_endings;
     daemon->mounts[0] = (struct mount){&v1_dialect, &daemon->v1};
     daemon->mounts[1] = (struct mount){&opensandbox_dialect, &daemon->opensandbox};
+    daemon->mounts[2] = (struct mount){&opensandbox_files_dialect, NULL};
     daemon->api = (struct api){.base = daemon->base,
                                .supervisor = daemon->supervisor,
                                .confiner = daemon->confiner,
                                .features = daemon->features,
+                               .jobs = daemon->jobs,
                                .access = access,
                                .mounts = daemon->mounts,
                                .mount_count = COUNT_OF(daemon->mounts)};
@@ -178,10 +184,13 @@ static void daemon_done(struct daemon *daemon)
     (void)sigprocmask(SIG_SETMASK, &all, NULL);
     listeners_done(&daemon->listeners);
     http_server_free(daemon->server);
+    /* A worker that hangs on a dead mount may still wake, and look at the policy. */
+    bool workers_gone = jobs_free(daemon->jobs);
     api_done(&daemon->api);
     features_free(daemon->features);
     supervisor_free(daemon->supervisor);
-    confiner_free(daemon->confiner);
+    if (workers_gone)
+        confiner_free(daemon->confiner);
     init_done(&daemon->init);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
         event_drop(&daemon->signals[i]);

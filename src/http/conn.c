@@ -188,8 +188,7 @@ static bool step(struct conn *conn)
 static enum conn_timer timer_needed(const struct conn *conn, bool reading)
 {
     const struct http_request *request = &conn->request;
-    /* A streamed body, such as a process's input, may be silent for as long as it likes. */
-    bool streamed = request->handler && request->handler->on_body && !conn->server->draining;
+    bool may_rest = request->handler && request->handler->body_may_rest && !conn->server->draining;
 
     if (conn->state == CONN_LINGER)
         return TIMER_LINGER;
@@ -199,7 +198,7 @@ static enum conn_timer timer_needed(const struct conn *conn, bool reading)
         return request->head_wire_bytes || !conn->served ? TIMER_HEAD : TIMER_NONE;
     if (!reading)
         return TIMER_WATCH;
-    return conn->state == CONN_BODY && !streamed ? TIMER_BODY : TIMER_NONE;
+    return conn->state == CONN_BODY && !may_rest ? TIMER_BODY : TIMER_NONE;
 }
 
 static void arm_timer(struct conn *conn, enum conn_timer kind)
@@ -326,7 +325,7 @@ static void on_writable(int fd, short what, void *arg)
     } else {
         check_stall(conn);
     }
-    if (!conn->out.len) {
+    if ((what & EV_WRITE) && !conn->out.len) {
         request->wants_writable = false;
         if (http_open(request) && request->handler && request->handler->on_writable)
             request->handler->on_writable(request->handler_arg);

@@ -75,6 +75,8 @@ struct http_request {
 
     enum reply_state reply;
     int status;
+    bool has_length;
+    uint64_t length;
     struct buf reply_headers;
     bool aborted;
     bool close_after;

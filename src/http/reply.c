@@ -3,6 +3,7 @@
  * does not take is copied. Writers wait for that remainder to leave, so a stalled reader costs one
  * write's worth of memory.
  */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -28,6 +29,10 @@ static const char *reason_phrase(int status)
         return "Created";
     case 204:
         return "No Content";
+    case 206:
+        return "Partial Content";
+    case 304:
+        return "Not Modified";
     case 400:
         return "Bad Request";
     case 401:
@@ -42,8 +47,12 @@ static const char *reason_phrase(int status)
         return "Request Timeout";
     case 409:
         return "Conflict";
+    case 412:
+        return "Precondition Failed";
     case 413:
         return "Content Too Large";
+    case 416:
+        return "Range Not Satisfiable";
     case 422:
         return "Unprocessable Content";
     case 429:
@@ -52,6 +61,8 @@ static const char *reason_phrase(int status)
         return "Internal Server Error";
     case 501:
         return "Not Implemented";
+    case 503:
+        return "Service Unavailable";
     case 507:
         return "Insufficient Storage";
     default:
@@ -163,7 +174,9 @@ bool reply_probe(struct conn *conn)
     struct http_request *request = &conn->request;
     bool streaming = request->reply == REPLY_STREAMING;
 
-    if (!http_writable(request) || request->probes == MAX_PROBES)
+    /* A reply with a length has no room for one, and is never quiet for long. */
+    if (!http_writable(request) || request->probes == MAX_PROBES ||
+        (streaming && request->has_length))
         return true;
     if (streaming && request->old_version)
         return false;
@@ -199,6 +212,17 @@ void http_start(struct http_request *request, int status, const char *content_ty
         http_add_header(request, "Content-Type", content_type);
 }
 
+void http_set_length(struct http_request *request, uint64_t length)
+{
+    request->has_length = true;
+    request->length = length;
+}
+
+int http_lend_socket(struct http_request *request)
+{
+    return fcntl(conn_of(request)->fd, F_DUPFD_CLOEXEC, 0);
+}
+
 static const char *date_header(void)
 {
     static char text[64];
@@ -220,14 +244,14 @@ static bool body_skippable(const struct http_request *request)
                                  request->content_length <= MAX_SKIPPED_BODY_BYTES);
 }
 
-/* `size` is NULL for a stream. */
-static void add_head(struct conn *conn, const size_t *size)
+static void add_head(struct conn *conn)
 {
     struct http_request *request = &conn->request;
     struct buf *out = &conn->out;
 
     request->close_after |= !request->keep_alive || conn->server->draining ||
-                            !body_skippable(request) || (!size && request->old_version);
+                            !body_skippable(request) ||
+                            (!request->has_length && request->old_version);
     add_version(conn);
     buf_add_char(out, ' ');
     buf_add_uint(out, (uint64_t)request->status);
@@ -237,11 +261,11 @@ static void add_head(struct conn *conn, const size_t *size)
     buf_add_string(out, date_header());
     buf_add(out, request->reply_headers.data, request->reply_headers.len);
     out->failed |= request->reply_headers.failed;
-    if (size && request->status != 204) {
+    if (request->has_length && request->status != 204 && request->status != 304) {
         buf_add_string(out, "Content-Length: ");
-        buf_add_uint(out, *size);
+        buf_add_uint(out, request->length);
         buf_add_string(out, "\r\n");
-    } else if (!size && !request->old_version) {
+    } else if (!request->has_length && !request->old_version) {
         buf_add_string(out, "Transfer-Encoding: chunked\r\n");
     }
     if (request->close_after)
@@ -255,7 +279,6 @@ static void send_part(struct http_request *request, const struct buf *part, bool
 {
     struct conn *conn = conn_of(request);
     size_t len = part ? part->len : 0;
-    bool sized = last && request->reply == REPLY_NONE;
     bool head_only = strcmp(http_method(request), "HEAD") == 0;
     char size_line[24];
     struct iovec parts[5];
@@ -268,11 +291,13 @@ static void send_part(struct http_request *request, const struct buf *part, bool
         http_abort(request);
         return;
     }
+    if (request->reply == REPLY_NONE && last && !request->has_length)
+        http_set_length(request, len);
     if (request->reply == REPLY_NONE)
-        add_head(conn, sized ? &len : NULL);
+        add_head(conn);
     request->reply = last || head_only ? REPLY_ENDED : REPLY_STREAMING;
 
-    bool framed = !sized && !request->old_version && !head_only;
+    bool framed = !request->has_length && !request->old_version && !head_only;
     if (len && framed) {
         int digits = snprintf(size_line, sizeof size_line, "%zx\r\n", len);
         parts[count++] = (struct iovec){size_line, (size_t)digits};

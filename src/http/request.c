@@ -50,14 +50,25 @@ void http_attach(struct http_request *request, const struct http_handler *handle
 {
     request->handler = handler;
     request->handler_arg = arg;
-    if (handler->on_body)
+    if (handler->on_body && !request->body_paused)
         reply_continue(conn_of(request));
+}
+
+bool http_expects_continue(const struct http_request *request)
+{
+    return request->expects_continue;
+}
+
+void http_pause_body(struct http_request *request)
+{
+    request->body_paused = true;
 }
 
 void http_resume_body(struct http_request *request)
 {
     if (request->body_paused) {
         request->body_paused = false;
+        reply_continue(conn_of(request));
         conn_wake(conn_of(request));
     }
 }

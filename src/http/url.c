@@ -10,6 +10,11 @@ bool url_match(const char *pattern, const char *path, struct url_captures *captu
     struct url_captures found = {0};
 
     while (*pattern) {
+        if (strcmp(pattern, "/{path}") == 0 && (*path == '/' || !*path)) {
+            found.items[found.count++] = (struct bytes){path, strlen(path)};
+            *captures = found;
+            return true;
+        }
         if (*pattern != '{') {
             if (*pattern++ != *path++)
                 return false;

@@ -66,7 +66,7 @@ static int plan_env(struct plan *plan, struct error *err)
     if (launch->cwd)
         derived[count++] =
             is_plain_path(launch->cwd) ? arena_join(arena, "PWD", '=', launch->cwd) : "PWD";
-    if (launch->cage.user && !launch->options.keep_account_env) {
+    if (launch->cage.users.user && !launch->options.keep_account_env) {
         derived[count++] = arena_join(arena, "HOME", '=', plan->cage.identity.home);
         derived[count++] = name ? arena_join(arena, "USER", '=', name) : "USER";
         derived[count++] = name ? arena_join(arena, "LOGNAME", '=', name) : "LOGNAME";
@@ -115,19 +115,16 @@ static int open_stdio(struct plan *plan, struct error *err)
 static int open_stdio_as_user(struct plan *plan, struct spawn_failure *failure)
 {
     struct error *err = &failure->error;
-    uid_t self = geteuid();
+    __attribute__((cleanup(identity_return))) struct identity_loan loan = {0};
 
-    if (!plan->launch.cage.user || plan->cage.identity.uid == self)
-        return open_stdio(plan, err);
-    if (seteuid(plan->cage.identity.uid) < 0) {
+    /* Root can reopen any, and a keeper that had been root would lose its ambient capabilities. */
+    if (plan->launch.cage.users.user && plan->cage.identity.uid != geteuid() &&
+        plan->cage.identity.uid != 0 &&
+        identity_borrow(&plan->cage.identity, &plan->arena, &loan) < 0) {
         failure->step = SPAWN_CAGE;
         return cage_describe(&plan->cage, CAGE_USER, errno, err);
     }
-    int result = open_stdio(plan, err);
-    /* A keeper that is stuck as somebody else must not serve again. */
-    if (seteuid(self) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
-        _exit(EXIT_FAILURE);
-    return result;
+    return open_stdio(plan, err);
 }
 
 static int plan_make(struct plan *plan, const int fds[START_FD_COUNT], struct cgroup *cgroup,
@@ -283,7 +280,7 @@ int spawn_command(const int fds[START_FD_COUNT], struct guard *guard, struct spa
     if (pid < 0)
         return error_errno(&failure->error, errnum, "fork");
     /* A change of user resets this, and the child made its own in our memory. */
-    if (plan.launch.cage.user)
+    if (plan.launch.cage.users.user)
         (void)prctl(PR_SET_DUMPABLE, 0);
     /* Emulators turn vfork into fork. The pipe closes when the child has executed or ended. */
     close_fd(&to_keeper);

@@ -230,6 +230,11 @@ struct strings supervisor_env(const struct supervisor *supervisor)
     return supervisor->env;
 }
 
+const char *supervisor_cwd(const struct supervisor *supervisor)
+{
+    return supervisor->cwd;
+}
+
 struct rlimit supervisor_open_files(const struct supervisor *supervisor)
 {
     return supervisor->open_files;

@@ -22,6 +22,7 @@ def test_unprivileged(unprivileged, workload):
         "landlock": "landlock",
         "drop_capabilities": "no_new_privs",
         "pause": "signals",
+        "watch": "inotify",
     }
     assert not daemon.get("/v1/capabilities").json()["capabilities"]["packages"]
 

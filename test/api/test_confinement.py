@@ -273,6 +273,8 @@ def test_another_user_does_not_inherit_the_daemons_ambient_capabilities(unprivil
     )
     assert capability_sets(daemon)["Eff"]
     assert capability_sets(daemon, user="4321")["Eff"] == 0
+    assert daemon.run({"argv": ["id", "-u"], "user": "0"})["stdout"] == "0\n"
+    assert capability_sets(daemon)["Eff"]
 
 
 def test_no_network_leaves_only_unix_sockets(call):

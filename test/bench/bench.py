@@ -9,26 +9,13 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import median
 
+from files import files
+from report import CURL, compare, missed, row, timed_ms
 from support.daemon import Daemon, environment
 from support.system import MIB, descendants, resident_bytes, status
 
 TEXT_BYTES = 256 * MIB
-missed = []
-
-
-def row(name, figure, floor="", ratio=None, goal="", met=True):
-    shown = "" if ratio is None else f"{ratio:.2f}x"
-    print(f"{name:<46}{figure:>11}{floor:>11}{shown:>8}  {goal}{'' if met else '  MISSED'}")
-    if not met:
-        missed.append(name)
-
-
-def compare(name, figures, floors, limit=None):
-    figure, floor = median(figures), median(floors)
-    goal, met = (f"{limit}x", figure <= floor * limit) if limit else ("", True)
-    row(name, f"{figure:.2f} ms", f"{floor:.2f} ms", figure / floor, goal, met)
 
 
 def latencies(daemon, rounds, **fields):
@@ -58,29 +45,12 @@ def confined(daemon):
         row(name, "-", goal=reply.json(501)["message"], met=False)
 
 
-def timed_ms(*command):
-    start = time.perf_counter()
-    output = subprocess.check_output(command)
-    return (time.perf_counter() - start) * 1000, output
-
-
 def throughput(daemon, path):
     rng = random.Random(1)
     block = base64.encodebytes(rng.randbytes(MIB))
     path.write_bytes((block * (TEXT_BYTES // len(block) + 1))[:TEXT_BYTES])
     spec = json.dumps({"argv": ["cat", str(path)]})
-    curl = [
-        "curl",
-        "-sSf",
-        "--noproxy",
-        "*",
-        "-o",
-        "/dev/null",
-        "-w",
-        "%{size_download}",
-        "-d",
-        spec,
-    ]
+    curl = [*CURL, "-o", "/dev/null", "-w", "%{size_download}", "-d", spec]
     for name, limit in (("ndjson", 4), ("raw", None)):
         url = "http://{}:{}/v1/exec?format={}".format(*daemon.address, name)
         figures, floors = [], []
@@ -142,15 +112,18 @@ def wake_ups(daemon):
 def main():
     print(f"{'measure; floor':<46}{'execd':>11}{'floor':>11}{'ratio':>8}  goal")
     with tempfile.TemporaryDirectory() as folder:
-        text = Path(folder) / "text"
-        for measure in (
-            latency,
-            confined,
-            lambda daemon: throughput(daemon, text),
-            stalled_reader,
-            small_requests,
-            wake_ups,
-        ):
+        measures = {
+            "latency": latency,
+            "confined": confined,
+            "output": lambda daemon: throughput(daemon, Path(folder) / "text"),
+            "stalled": stalled_reader,
+            "requests": small_requests,
+            "idle": wake_ups,
+            "files": lambda daemon: files(daemon, Path(folder) / "files"),
+        }
+        if unknown := set(sys.argv[2:]) - set(measures):
+            sys.exit(f"unknown: {' '.join(unknown)}; there are: {' '.join(measures)}")
+        for measure in map(measures.get, sys.argv[2:] or measures):
             daemon = Daemon(cwd=folder)
             try:
                 measure(daemon)

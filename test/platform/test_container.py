@@ -22,6 +22,7 @@ def test_features_match_behaviour(launch):
         "drop_capabilities": "bounding_set",
         "switch_user": "setuid",
         "pause": "signals",
+        "watch": "inotify",
     }
     assert not container.get("/v1/capabilities").json()["capabilities"]["packages"]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import confinement
+from support.files import file_routes_work, file_url
 from support.guest import Guest, in_cgroup, in_cgroup_namespace
 from support.rootfs import WORKLOAD
 from support.system import MIB, eventually
@@ -121,6 +122,15 @@ def test_sandboxs_limit_is_reported_as_oom(guest, limits):
     assert (result["reason"], "exceeded" in result) == ("oom", False)
     daemon.run(f"kill -KILL {daemon.get(bystander).json()['pid']}")
     assert daemon.wait(bystander)["reason"] == "signal"
+
+
+def test_files_under_a_policy_with_the_older_landlock(guest):
+    guest.put(
+        file_url("/policy"), {"user": "user", "write_paths": ["/home/user", "/dev/shm"]}
+    ).json(201)
+    daemon = guest.start("--policy", "/policy")
+    file_routes_work(daemon, "/home/user")
+    daemon.put(file_url("/tmp/outside"), b"x").error(403, "FORBIDDEN")
 
 
 def test_machines_own_shortage_is_reported_as_oom(guest):

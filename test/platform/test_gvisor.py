@@ -35,6 +35,7 @@ def test_features_match_behaviour(sandbox):
         "drop_capabilities": "bounding_set",
         "switch_user": "setuid",
         "pause": "signals",
+        "watch": "inotify",
     }
 
 

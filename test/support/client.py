@@ -24,7 +24,8 @@ class Reply:
         self.content = None
         if checked and method not in ("HEAD", "OPTIONS"):
             self.content = schema.described_content(method, path, self.status)
-            assert self.type in self.content if self.type else not self.content
+            may_be_empty = not self.content or path.endswith("/files/replace")
+            assert self.type in self.content if self.type else may_be_empty
 
     def check(self, value):
         if self.content:
@@ -42,6 +43,10 @@ class Reply:
         assert self.status == status, self.body
         assert self.body.endswith(b"\n")
         return self.check(json.loads(self.body))
+
+    def bytes(self, status=200):
+        assert self.status == status, self.body
+        return self.body
 
     def error(self, status, code):
         """Returns the message."""
@@ -93,26 +98,32 @@ class Client:
         connection.sock = self.connect()
         return connection
 
-    def send(self, method, path, body=None, headers=None, **query):
+    def send(self, method, path, /, body=None, headers=None, **query):
         """Sends a request and returns its connection, without waiting for the reply."""
         connection = self.connection()
-        if isinstance(body, dict):
+        if isinstance(body, dict | list):
             body = json.dumps(body).encode()
-        target = f"{path}?{urlencode(query)}" if query else path
+        target = f"{path}?{urlencode(query, doseq=True)}" if query else path
         connection.request(method, target, body, {**self.headers, **(headers or {})})
         return connection
 
-    def request(self, method, path, body=None, headers=None, checked=True, **query):
+    def request(self, method, path, /, body=None, headers=None, checked=True, **query):
         connection = self.send(method, path, body, headers, **query)
         return Reply(connection, method, path.partition("?")[0], checked)
 
-    def get(self, path, **options):
+    def get(self, path, /, **options):
         return self.request("GET", path, **options)
 
     def post(self, path, body=None, **options):
         return self.request("POST", path, body, **options)
 
-    def delete(self, path, **options):
+    def put(self, path, body=b"", **options):
+        return self.request("PUT", path, body, **options)
+
+    def patch(self, path, body, **options):
+        return self.request("PATCH", path, body, **options)
+
+    def delete(self, path, /, **options):
         return self.request("DELETE", path, **options)
 
     def run(self, spec, **options):

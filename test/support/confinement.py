@@ -2,6 +2,7 @@
 
 import re
 
+from .files import watch_reports_changes
 from .system import MIB, eventually
 
 AF_UNIX, AF_INET, SOCK_STREAM = 1, 2, 1
@@ -136,13 +137,14 @@ FEATURES = {
     "drop_capabilities": ({"capabilities": []}, capabilities_are_dropped),
     "switch_user": ({"user": "4321:77"}, user_is_switched),
     "pause": (None, pause_stops_the_tree),
+    "watch": (None, watch_reports_changes),
 }
 
 
 def features_match_behaviour(client, workload):
     """Returns how each available feature is held."""
     reported = client.get("/v1/capabilities").json()["features"]
-    assert set(reported) - set(FEATURES) == {"api_protected", "watch", "code"}
+    assert set(reported) - set(FEATURES) == {"api_protected", "code"}
     available = {}
     for name, (fields, check) in FEATURES.items():
         if reported[name]["available"]:

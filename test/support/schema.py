@@ -14,7 +14,8 @@ ANY_ROUTE = {"responses": {"default": {"$ref": "#/components/responses/Error"}}}
 
 def operation(method, path):
     for pattern, methods in OPENAPI["paths"].items():
-        if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", pattern), path) and method in methods:
+        regex = re.sub(r"\{\w+\}", "[^/]+", pattern.replace("/{path}", "(/.*)?"))
+        if re.fullmatch(regex, path) and method in methods:
             return methods[method]
     return ANY_ROUTE
 

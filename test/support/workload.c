@@ -10,10 +10,11 @@
  *   threads N           starts N threads, each as soon as there is room, and sleeps
  *   spin MS             keeps a CPU busy for that long, and prints the CPU time that it got
  *   bomb                forks without end, into new sessions; only under a limit on pids
- *   without-clone3 CMD, without-filters CMD
- *                       runs the command as on a kernel that lacks clone3, or seccomp
+ *   without-clone3 CMD, without-filters CMD, without-tmpfile CMD
+ *                       runs the command as on a kernel that lacks clone3, seccomp or O_TMPFILE
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -165,15 +166,16 @@ _Noreturn static void bomb(void)
     }
 }
 
-/* Refuses a call whose first argument is `argument`, or with a `mask` of 0 any use of it. */
-static int run_without(unsigned call_number, unsigned mask, unsigned argument, char **command)
+/* Refuses a call whose argument of that index, under the mask, has the value. */
+static int run_without(unsigned call_number, unsigned index, unsigned mask, unsigned value,
+                       char **command)
 {
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call_number, 0, 4),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args) + 8UL * index),
         BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, argument, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
@@ -207,9 +209,11 @@ int main(int argc, char **argv)
     if (strcmp(what, "bomb") == 0)
         bomb();
     if (strcmp(what, "without-clone3") == 0 && argc > 2)
-        return run_without(SYS_clone3, 0, 0, argv + 2);
+        return run_without(SYS_clone3, 0, 0, 0, argv + 2);
+    if (strcmp(what, "without-tmpfile") == 0 && argc > 2)
+        return run_without(SYS_openat, 2, O_TMPFILE, O_TMPFILE, argv + 2);
     if (strcmp(what, "without-filters") == 0 && argc > 2)
-        return run_without(SYS_prctl, ~0U, PR_SET_SECCOMP, argv + 2);
+        return run_without(SYS_prctl, 0, ~0U, PR_SET_SECCOMP, argv + 2);
     if (strcmp(what, "forks") == 0)
         return forks(first);
     if (strcmp(what, "threads") == 0)

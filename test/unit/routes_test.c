@@ -5,7 +5,8 @@
 #include "execd/api/v1/v1.h"
 #include "unit.h"
 
-static const struct dialect *const dialects[] = {&v1_dialect, &opensandbox_dialect};
+static const struct dialect *const dialects[] = {&v1_dialect, &opensandbox_dialect,
+                                                 &opensandbox_files_dialect};
 static cJSON *document;
 
 static const cJSON *member(const cJSON *object, const char *name)
@@ -50,6 +51,7 @@ static void check_field(const struct route *route, const struct field *field, co
         [FIELD_TYPE_BOOL] = "boolean",  [FIELD_TYPE_UINT] = "integer",
         [FIELD_TYPE_CHOICE] = "string", [FIELD_TYPE_STRING] = "string",
         [FIELD_TYPE_NUMBER] = "number", [FIELD_TYPE_OBJECT] = "object",
+        [FIELD_TYPE_RECORDS] = "array", [FIELD_TYPE_MAP] = "object",
         [FIELD_TYPE_BYTES] = "string",  [FIELD_TYPE_BASE64] = "string",
         [FIELD_TYPE_STRINGS] = "array", [FIELD_TYPE_ENV] = "object",
     };
@@ -70,6 +72,8 @@ static void check_field(const struct route *route, const struct field *field, co
     assert_int_equal(described, choices);
     if (maximum)
         assert_int_equal((uint64_t)maximum->valuedouble, field->max ? field->max : FIELD_MAX);
+    if (field->type == FIELD_TYPE_RECORDS || field->type == FIELD_TYPE_MAP)
+        schema = member(schema, field->type == FIELD_TYPE_MAP ? "additionalProperties" : "items");
     if (field->fields)
         check_object(route, field->fields, schema);
 }
@@ -97,7 +101,8 @@ static void check_query(const struct route *route, const cJSON *operation)
     for (const struct field *field = route->query; field && field->name; field++, fields++) {
         const cJSON *schema = NULL;
         cJSON_ArrayForEach (item, member(operation, "parameters")) {
-            if (is_text(member(resolve(item, "parameters"), "name"), field->name))
+            if (is_text(member(resolve(item, "parameters"), "name"), field->name) &&
+                is_text(member(resolve(item, "parameters"), "in"), "query"))
                 schema = member(resolve(item, "parameters"), "schema");
         }
         check_field(route, field, schema);
@@ -111,7 +116,10 @@ static void check_body(const struct route *route, const cJSON *operation)
     const cJSON *content = member(member(operation, "requestBody"), "content");
     const cJSON *schema = resolve(member(member(content, "application/json"), "schema"), "schemas");
 
-    check_object(route, route->body, schema);
+    if (route->body && strcmp(route->body->name, WHOLE_BODY) == 0)
+        check_field(route, route->body, schema);
+    else
+        check_object(route, route->body, schema);
 }
 
 TEST(routes_and_description_agree)
@@ -132,7 +140,7 @@ TEST(routes_and_description_agree)
         }
     }
     cJSON_ArrayForEach (path, paths)
-        operations += cJSON_GetArraySize(path);
+        operations += cJSON_GetArraySize(path) - (member(path, "parameters") != NULL);
     assert_int_equal(operations, routes);
 }
 

@@ -38,20 +38,34 @@ struct api {
     struct supervisor *supervisor;
     struct confiner *confiner;
     struct features *features;
+    struct jobs *jobs;
     struct access access;
     const struct mount *mounts; /* the first answers for unknown routes */
     size_t mount_count;
     struct buf buffer;
 };
 
-/* One request on its way through a route. It may be copied, but `params` last for the handler. */
+/* What a call's parameters and arguments point into. */
+struct call_memory {
+    struct arena arena;
+    cJSON *json;
+    size_t body_bytes;
+};
+
+/* One request on its way through a route. */
 struct call {
     struct api *api;
     struct http_request *request;
     const struct mount *mount;
     const struct route *route;
+    /* These last for the handler, unless it takes the memory and leaves zeros. */
     const char *params[URL_MAX_CAPTURES];
+    struct call_memory *memory;
 };
+
+/* A copy that can be kept beyond the handler. */
+struct call call_keep(const struct call *call);
+void call_memory_done(struct call_memory *memory);
 
 struct http_service api_service(struct api *api);
 void api_done(struct api *api);
@@ -69,5 +83,7 @@ void call_fail(struct call *call, const struct error *err);
 /* For the dialects' reply_error. */
 int error_status(enum error_code code);
 const char *error_name(enum error_code code);
-/* Opens {"code","message"} in the call's buffer, for the caller to close. */
+/* Opens {"code","message"}, for the caller to close. */
+void error_open(struct buf *out, const char *code, const char *message);
+/* The same in the call's buffer. */
 struct buf *call_open_error(struct call *call, const char *code, const char *message);

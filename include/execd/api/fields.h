@@ -16,7 +16,8 @@
 /* As a fallback, it lets a handler tell that a number or a choice was not given. */
 #define FIELD_ABSENT UINT64_MAX
 
-/* With the C type that each fills. Only the first four can be in a query. */
+/* With the C type that each fills. The first four can be in a query, and STRINGS as a repeated
+ * name. */
 enum field_type {
     FIELD_TYPE_BOOL,    /* bool */
     FIELD_TYPE_UINT,    /* uint64_t */
@@ -24,11 +25,21 @@ enum field_type {
     FIELD_TYPE_STRING,  /* const char *, without NUL; one of `choices`, if there are any */
     FIELD_TYPE_NUMBER,  /* double */
     FIELD_TYPE_OBJECT,  /* a struct, by its own `fields` */
+    FIELD_TYPE_RECORDS, /* struct records, from an array of objects */
+    FIELD_TYPE_MAP, /* the same from an object of objects; each starts with a `const char *` key */
     FIELD_TYPE_BYTES,   /* struct bytes, from any string */
     FIELD_TYPE_BASE64,  /* struct bytes */
     FIELD_TYPE_STRINGS, /* struct strings */
     FIELD_TYPE_ENV,     /* struct strings of NAME=value, from an object */
 };
+
+struct records {
+    void *items;
+    size_t count;
+};
+
+/* As the name of a table's only field: the whole body is its value. */
+#define WHOLE_BODY "the body"
 
 struct field {
     const char *name;
@@ -39,6 +50,7 @@ struct field {
     double least;               /* a number's `min` */
     const char *const *choices; /* ends with NULL */
     const struct field *fields;
+    size_t record_size;
     const struct field *shorthand; /* optional: takes a string given in place of the object */
 };
 
@@ -47,6 +59,8 @@ struct field {
 #define FIELD_C_TYPE_CHOICE uint64_t
 #define FIELD_C_TYPE_STRING const char *
 #define FIELD_C_TYPE_NUMBER double
+#define FIELD_C_TYPE_RECORDS struct records
+#define FIELD_C_TYPE_MAP struct records
 #define FIELD_C_TYPE_BYTES struct bytes
 #define FIELD_C_TYPE_BASE64 struct bytes
 #define FIELD_C_TYPE_STRINGS struct strings

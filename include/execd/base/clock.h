@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <time.h>
 
 struct event;
 
@@ -10,9 +11,11 @@ struct event;
 /* Monotonic: for durations and deadlines. */
 uint64_t clock_now_ms(void);
 /* Since 1970: for display only. */
-uint64_t clock_unix_ms(void);
+int64_t clock_unix_ms(void);
 /* RFC 3339 in UTC, with milliseconds. */
-void clock_format(uint64_t unix_ms, char text[CLOCK_TEXT_SIZE]);
+void clock_format(int64_t unix_ms, char text[CLOCK_TEXT_SIZE]);
+/* A file's time can be anything. This keeps it to the years 1 to 9999, which that format has. */
+int64_t clock_ms_of(struct timespec time);
 
 /* Adds `event` with a timeout. */
 void timer_after(struct event *event, uint64_t delay_ms);

@@ -15,7 +15,9 @@ void json_uint(struct buf *out, const char *key, uint64_t value);
 void json_int(struct buf *out, const char *key, int value);
 void json_bool(struct buf *out, const char *key, bool value);
 void json_null(struct buf *out, const char *key);
-void json_time(struct buf *out, const char *key, uint64_t unix_ms);
+void json_time(struct buf *out, const char *key, int64_t unix_ms);
+/* A key that is not one of our literals. Its value follows, with a NULL key. */
+void json_key(struct buf *out, const char *key);
 
 /*
  * The inside of a string, between json_open and json_close with '"'. Invalid UTF-8 becomes U+FFFD

@@ -6,7 +6,7 @@
 
 #include "execd/confine/capabilities.h"
 #include "execd/confine/cgroup.h"
-#include "execd/confine/identity.h"
+#include "execd/confine/policy.h"
 
 /* With the policy laid under the request. Borrows all that it points to. */
 struct cage_spec {
@@ -14,10 +14,8 @@ struct cage_spec {
     struct cgroup_home homes[LIMIT_COUNT];
     struct bytes filter; /* BPF, or empty */
     struct strings write_paths;
-    const char *user; /* or NULL */
-
-    /* What only the keeper can check, because it may block. */
-    const char *policy_user;     /* or NULL; `user` may have no more than this one */
+    /* With what only the keeper can check, because it may block. */
+    struct policy_users users;
     struct strings policy_paths; /* resolved; `write_paths` must lie within them */
     int policy_ruleset;          /* or -1 */
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "execd/base/arena.h"
@@ -25,3 +26,16 @@ int identity_resolve(struct arena *arena, const char *user, struct identity *ide
 bool identity_within(const struct identity *identity, const struct identity *allowed);
 /* Becomes that user for good. Async-signal-safe; returns -1 with errno set. */
 int identity_assume(const struct identity *identity);
+
+/* What a thread was before it acted as another user. Starts zeroed, and can be used again. */
+struct identity_loan {
+    bool open, groups_changed, capabilities_changed;
+    struct identity own;
+    uint32_t capabilities[6];
+};
+
+/* Gives the calling thread alone that user's rights, and no more. Returns -1 with errno set. */
+int identity_borrow(const struct identity *identity, struct arena *arena,
+                    struct identity_loan *loan);
+/* Also after a failure. */
+void identity_return(struct identity_loan *loan);

@@ -23,6 +23,7 @@ struct http_handler {
     void (*on_writable)(void *arg);
     /* Exactly once. `answered` is false if the exchange broke off before http_end. */
     void (*on_release)(void *arg, bool answered);
+    bool body_may_rest; /* otherwise a body that stalls is refused, like one that is collected */
 };
 
 /* Empty strings in a request that was refused before its head was read. */
@@ -37,6 +38,9 @@ bool http_from_loopback(const struct http_request *request);
 
 /* Without on_body, the body is discarded. With it, a client that expects 100 Continue gets it. */
 void http_attach(struct http_request *request, const struct http_handler *handler, void *arg);
+bool http_expects_continue(const struct http_request *request);
+/* Before http_attach: holds back the body, and the 100 Continue, until http_resume_body. */
+void http_pause_body(struct http_request *request);
 void http_resume_body(struct http_request *request);
 /* Reads the whole body, within the server's limits. It is writable, and gone after `done`. */
 typedef void http_body_fn(void *arg, struct http_request *request, char *body, size_t len);
@@ -47,6 +51,13 @@ void http_add_header(struct http_request *request, const char *name, const char 
 void http_add_number(struct http_request *request, const char *name, uint64_t value);
 /* Nothing is sent until the first write. `content_type` may be NULL. */
 void http_start(struct http_request *request, int status, const char *content_type);
+/* Before the first write: the parts will add up to this, and go out with no chunks around them. */
+void http_set_length(struct http_request *request, uint64_t length);
+/*
+ * For a reply with a length, once it is committed and writable: a descriptor of the caller's own,
+ * on which it may send the rest itself. It does not block. Returns -1 with errno set.
+ */
+int http_lend_socket(struct http_request *request);
 /* Sends a part of a chunked reply; an empty one sends just the head. Check http_writable first. */
 void http_write(struct http_request *request, const struct buf *part);
 /* Sends the last part, or NULL. If it is the only one, the reply has a Content-Length. */

@@ -15,7 +15,10 @@ struct url_captures {
     size_t count;
 };
 
-/* In a pattern such as "/v1/processes/{id}/stdin", a {name} is one non-empty segment. */
+/*
+ * In a pattern such as "/v1/processes/{id}/stdin", a {name} is one non-empty segment. But a last
+ * "/{path}" is all the rest, with its first slash, and may be empty.
+ */
 bool url_match(const char *pattern, const char *path, struct url_captures *captures);
 /* Undoes percent-encoding; in a query, '+' is a space too. Refuses bad escapes and %00. */
 int url_decode(struct arena *arena, struct bytes text, bool query, char **decoded,

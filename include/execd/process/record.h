@@ -59,7 +59,7 @@ struct process_record {
     bool paused;
     struct enforced enforced;
     const char *exceeded; /* the limit of its own for which the tree was killed, or NULL */
-    uint64_t started_unix_ms;
+    int64_t started_unix_ms;
     uint64_t stdin_bytes;
     struct process_usage usage;
 

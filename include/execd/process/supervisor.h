@@ -45,6 +45,8 @@ struct process *supervisor_next(const struct supervisor *supervisor, uint64_t *p
 
 /* The environment that commands start from. */
 struct strings supervisor_env(const struct supervisor *supervisor);
+/* And the directory; "." if it has no name. */
+const char *supervisor_cwd(const struct supervisor *supervisor);
 /* The descriptor limit that they get. */
 struct rlimit supervisor_open_files(const struct supervisor *supervisor);
 /*

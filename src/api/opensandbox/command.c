@@ -9,13 +9,13 @@
 #include "execd/base/clock.h"
 #include "execd/base/env.h"
 #include "execd/base/json_writer.h"
+#include "execd/confine/account.h"
 #include "expand.h"
 #include "internal.h"
 #include "lines.h"
 
 #define PING_MS 3000
 #define INTERRUPT_GRACE_MS 3000
-#define MAX_ID 4294967294U
 #define USER_TEXT_SIZE 48
 
 const char foreground_tag[] = "foreground";
@@ -183,9 +183,10 @@ static int set_env_and_cwd(struct arena *arena, const struct command_body *body,
         return 0;
     if (env_merge(arena, layers, COUNT_OF(layers), &child_env, err) < 0)
         return -1;
-    if (expand_path(arena, body->cwd, child_env, env_get(daemon_env, "HOME"), &spec->cwd, err) < 0)
-        return error_wrap(err, "cwd");
-    return 0;
+    if (expand_path(arena, body->cwd, child_env, env_get(daemon_env, "HOME"), &spec->cwd, err) == 0)
+        return 0;
+    err->code = err->code == ERROR_NOT_FOUND ? ERROR_INVALID_ARGUMENT : err->code;
+    return error_wrap(err, "cwd");
 }
 
 static int set_user(const struct command_body *body, char text[USER_TEXT_SIZE],

@@ -79,7 +79,8 @@ static int handle_status(struct call *call, const void *args, struct error *err)
     json_bool(out, "running", is_running(record));
     json_time(out, "started_at", record->started_unix_ms);
     if (!is_running(record)) {
-        json_time(out, "finished_at", record->started_unix_ms + process_duration_ms(process));
+        json_time(out, "finished_at",
+                  record->started_unix_ms + (int64_t)process_duration_ms(process));
         json_int(out, "exit_code", command_exit_code(record));
         if (!process_succeeded(record))
             json_string(out, "error", command_failure(record, text));

@@ -7,7 +7,7 @@ void event_open(struct buf *out, const char *type)
 {
     json_open(out, NULL, '{');
     json_string(out, "type", type);
-    json_uint(out, "timestamp", clock_unix_ms());
+    json_uint(out, "timestamp", (uint64_t)clock_unix_ms());
 }
 
 void event_close(struct buf *out)

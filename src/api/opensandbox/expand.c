@@ -40,8 +40,8 @@ int expand_path(struct arena *arena, const char *path, struct strings env, const
         size_t len = variable_reference(at, &name);
         const char *value = len ? env_find(env, name.data, name.len) : NULL;
         if (len && !value)
-            return error_invalid(err, "variable %.*s is not defined", (int)min_of(name.len, 100),
-                                 name.data);
+            return error_set(err, ERROR_NOT_FOUND, "variable %.*s is not defined",
+                             (int)min_of(name.len, 100), name.data);
         buf_add(&out, len ? value : at, len ? strlen(value) : 1);
         at += len ? len : 1;
         if (out.len >= PATH_MAX || at - path >= PATH_MAX)

@@ -10,6 +10,6 @@
 size_t variable_name_length(const char *text);
 /* If `text` starts with a reference, sets `name` and returns the reference's length; else 0. */
 size_t variable_reference(const char *text, struct bytes *name);
-/* Expands variables from `env`, then a leading ~ to `home`. An undefined variable is an error. */
+/* Expands variables from `env`, then a leading ~ to `home`. An undefined one is ERROR_NOT_FOUND. */
 int expand_path(struct arena *arena, const char *path, struct strings env, const char *home,
                 const char **expanded, struct error *err);

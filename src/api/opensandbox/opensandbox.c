@@ -21,6 +21,7 @@ static void reply_error(struct call *call, const struct error *err)
     case ERROR_UNAUTHORIZED:
     case ERROR_FORBIDDEN:
     case ERROR_TIMEOUT:
+    case ERROR_PRECONDITION_FAILED:
     case ERROR_TOO_LARGE:
     case ERROR_BUSY:
         opensandbox_reply_error(call, error_status(err->code), error_name(err->code), err->message);

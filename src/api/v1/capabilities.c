@@ -3,6 +3,7 @@
 #include "execd/base/clock.h"
 #include "execd/base/json_writer.h"
 #include "execd/base/proc.h"
+#include "execd/fs/watch.h"
 #include "execd/host/features.h"
 #include "execd/host/packages.h"
 #include "internal.h"
@@ -29,6 +30,7 @@ static void write_features(struct buf *out, const struct api *api, const struct 
     static const char no_proc[] = "there is no /proc in which to find a tree";
     static const char not_built[] = "this version of the daemon does not have it";
     bool has_proc = proc_usable();
+    struct error lack;
 
     json_open(out, "features", '{');
     for (int i = 0; i < FEATURE_COUNT; i++) {
@@ -42,7 +44,7 @@ static void write_features(struct buf *out, const struct api *api, const struct 
                                           : NULL,
                   "with no token and no --policy, a confined command can ask the API for an "
                   "unconfined one: confinement guards only against accidents");
-    write_feature(out, "watch", NULL, not_built);
+    write_feature(out, "watch", watch_available(&lack) == 0 ? "inotify" : NULL, lack.message);
     write_feature(out, "code", NULL, not_built);
     json_close(out, '}');
 }

@@ -44,6 +44,12 @@ struct output_query {
         FIELD("max_output_bytes", UINT, record, output.max_output_bytes, .max = MAX_OUTPUT_BYTES,  \
               .fallback = FIELD_ABSENT)
 
+/* events.c */
+#define NO_EVENT_ID UINT64_MAX
+extern const char *const format_types[];
+void event_open_as(struct buf *out, enum format format, const char *type, uint64_t id);
+void event_close_as(struct buf *out, enum format format);
+
 /* record.c */
 enum shown_state {
     STATE_QUEUED,

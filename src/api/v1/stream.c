@@ -8,8 +8,6 @@
 #include "internal.h"
 
 #define PING_MS 10000
-#define SSE_TYPE "text/event-stream"
-#define NO_EVENT_ID UINT64_MAX
 
 struct stream_reply {
     struct follower follower;
@@ -20,26 +18,6 @@ struct stream_reply {
     uint64_t last_write_ms;
     struct log_cursor cursor;
 };
-
-static void open_event(const struct stream_reply *stream, struct buf *out, const char *type,
-                       uint64_t id)
-{
-    if (stream->query.format == FORMAT_SSE) {
-        if (id != NO_EVENT_ID) {
-            buf_add_string(out, "id: ");
-            buf_add_uint(out, id);
-            buf_add_char(out, '\n');
-        }
-        buf_add_string(out, "data: ");
-    }
-    json_open(out, NULL, '{');
-    json_string(out, "type", type);
-}
-
-static void close_event(const struct stream_reply *stream, struct buf *out)
-{
-    buf_add_string(out, stream->query.format == FORMAT_SSE ? "}\n\n" : "}\n");
-}
 
 static void add_piece(const struct stream_reply *stream, struct buf *out,
                       const struct log_piece *piece)
@@ -53,7 +31,8 @@ static void add_piece(const struct stream_reply *stream, struct buf *out,
         buf_add(out, span->data, span->len);
         return;
     }
-    open_event(stream, out, piece->gap ? "gap" : stream_names[span->stream], piece->next);
+    event_open_as(out, stream->query.format, piece->gap ? "gap" : stream_names[span->stream],
+                  piece->next);
     json_uint(out, "offset", piece->offset);
     json_uint(out, "next", piece->next);
     if (!piece->gap) {
@@ -66,16 +45,14 @@ static void add_piece(const struct stream_reply *stream, struct buf *out,
     }
     if (lossy)
         json_bool(out, "lossy", true);
-    close_event(stream, out);
+    event_close_as(out, stream->query.format);
 }
 
 static void open_reply(struct stream_reply *stream, struct buf *out)
 {
-    static const char *const types[] = {"application/x-ndjson", SSE_TYPE,
-                                        "application/octet-stream"};
     struct follower *follower = &stream->follower;
 
-    call_start_stream(&follower->call, types[stream->query.format]);
+    call_start_stream(&follower->call, format_types[stream->query.format]);
     http_add_header(follower->call.request, "Execd-Process-Id", follower->record->id);
     if (stream->query.format == FORMAT_RAW) {
         /* Bare bytes cannot mark a gap, so a header says where they begin. */
@@ -84,12 +61,12 @@ static void open_reply(struct stream_reply *stream, struct buf *out)
                         false);
         http_add_number(follower->call.request, "Execd-Offset", stream->cursor.next);
     } else if (stream->announces_start) {
-        open_event(stream, out, "start", NO_EVENT_ID);
+        event_open_as(out, stream->query.format, "start", NO_EVENT_ID);
         json_string(out, "id", follower->record->id);
         json_int(out, "pid", follower->record->pid);
         if (follower->joined)
             json_bool(out, "joined", true);
-        close_event(stream, out);
+        event_close_as(out, stream->query.format);
     }
 }
 
@@ -98,9 +75,9 @@ static void end_reply(struct stream_reply *stream, struct buf *out)
     struct follower *follower = &stream->follower;
 
     if (stream->until_exit && stream->query.format != FORMAT_RAW) {
-        open_event(stream, out, "exit", stream->cursor.next);
+        event_open_as(out, stream->query.format, "exit", stream->cursor.next);
         record_write(out, follower->process);
-        close_event(stream, out);
+        event_close_as(out, stream->query.format);
         process_mark_delivered(follower->process);
     }
     /* A raw reply to /v1/exec has no exit to deliver, but nobody is likely to come for it. */
@@ -152,8 +129,8 @@ static int step(struct follower *follower, struct error *err)
             break;
         }
         if (!out->len && ping_due(stream)) {
-            open_event(stream, out, "ping", NO_EVENT_ID);
-            close_event(stream, out);
+            event_open_as(out, stream->query.format, "ping", NO_EVENT_ID);
+            event_close_as(out, stream->query.format);
         }
         if (out->len)
             stream->last_write_ms = clock_now_ms();
@@ -166,7 +143,7 @@ static int step(struct follower *follower, struct error *err)
 bool stream_accepts_sse(const struct call *call)
 {
     const char *accept = http_header(call->request, "Accept");
-    const char *sse = accept ? strcasestr(accept, SSE_TYPE) : NULL;
+    const char *sse = accept ? strcasestr(accept, format_types[FORMAT_SSE]) : NULL;
     const char *json = accept ? strcasestr(accept, "application/json") : NULL;
 
     if (!sse || (json && json < sse))

@@ -1,6 +1,7 @@
 #include "execd/api/v1/v1.h"
 
 #include "execd/base/json_writer.h"
+#include "files.h"
 #include "internal.h"
 
 static void reply_error(struct call *call, const struct error *err)
@@ -12,9 +13,35 @@ static void reply_error(struct call *call, const struct error *err)
 }
 
 static const struct route *const routes[] = {
-    &route_ping,         &route_exec,   &route_start,   &route_list,   &route_get,   &route_delete,
-    &route_result,       &route_output, &route_stdin,   &route_signal, &route_pause, &route_resume,
-    &route_capabilities, &route_crib,   &route_openapi, NULL,
+    &route_ping,
+    &route_exec,
+    &route_start,
+    &route_list,
+    &route_get,
+    &route_delete,
+    &route_result,
+    &route_output,
+    &route_stdin,
+    &route_signal,
+    &route_pause,
+    &route_resume,
+    &route_capabilities,
+    &route_read_file,
+    &route_write_file,
+    &route_edit_file,
+    &route_delete_file,
+    &route_stat,
+    &route_change_stat,
+    &route_move,
+    &route_list_dir,
+    &route_mkdir,
+    &route_grep,
+    &route_pack,
+    &route_unpack,
+    &route_watch,
+    &route_crib,
+    &route_openapi,
+    NULL,
 };
 
 const struct dialect v1_dialect = {.routes = routes, .reply_error = reply_error};

@@ -13,3 +13,5 @@ struct opensandbox_settings {
 };
 
 extern const struct dialect opensandbox_dialect;
+/* Its file routes, which answer errors in their own way. They take no settings. */
+extern const struct dialect opensandbox_files_dialect;

@@ -1,0 +1,44 @@
+/*
+ * What all file work shares. Everything in this folder may block, so it runs on a worker, between
+ * actor_enter and actor_leave. Paths are bytes, and may be longer than PATH_MAX.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "execd/confine/policy.h"
+
+/* What is read or written in one call. */
+#define FS_BLOCK_BYTES (128 * KIB)
+
+/* Borrowed for as long as the work lasts. */
+struct fs {
+    const struct policy *policy;
+    const atomic_bool *cancelled;
+};
+
+/* Fails once nobody waits for the result. Long work asks often. */
+int fs_go_on(const struct fs *fs, struct error *err);
+
+/* For what must be finished even then. */
+struct fs fs_uncancelled(const struct fs *fs);
+
+void fs_classify(struct error *err);
+/* error_errno, with the codes that an errno has when a path is behind it. */
+#define fs_errno(err, ...) (error_record_errno(err, __VA_ARGS__), fs_classify(err), error_failure())
+
+int fs_need_regular(const char *path, mode_t mode, struct error *err);
+/* Whether a name that was listed has since gone, or become something else. */
+bool fs_vanished(int errnum);
+
+/* open(2) with close-on-exec, for a path of any length. Returns -1 with errno set. */
+int fs_open(int dir, const char *path, int flags);
+/* Opens the folder that the first `len` bytes of `path` name, as O_PATH, and follows no link. */
+int fs_open_beneath(int dir, const char *path, size_t len);
+/* access(2) as the thread's effective user. ENOSYS where the kernel cannot tell. */
+int fs_check_access(int dir, const char *name, int wanted);
+#define FD_PATH_SIZE 32
+/* The path under /proc that leads to what `fd` has open, or NULL if there is no /proc. */
+const char *fs_fd_path(int fd, char path[FD_PATH_SIZE]);
+/* A copy without repeated and trailing slashes. */
+const char *fs_tidy(struct arena *arena, const char *path);

@@ -1,0 +1,13 @@
+/* A folder as a tar stream, a little at a time. */
+#pragma once
+
+#include "execd/fs/walk.h"
+
+struct pack;
+
+/* `*pack` needs pack_free, also after a failure. The bytes are appended to `out`. */
+int pack_open(struct pack **pack, const struct fs *fs, const char *path, struct globs exclude,
+              bool gzip, struct buf *out, struct error *err);
+/* Returns 1 while there is more, 0 when the archive is whole, or -1. */
+int pack_next(struct pack *pack, struct error *err);
+void pack_free(struct pack *pack);

@@ -1,0 +1,65 @@
+/* A path, taken apart into an open folder and a name, so that all later calls mean the same place.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "execd/fs/fs.h"
+
+/* Starts as PLACE_NONE, and needs place_done whatever happens. */
+struct place {
+    const char *path; /* as given, for messages; borrowed */
+    int dir;          /* O_PATH: the nearest folder on the way that exists */
+    char *text;
+    const char *missing; /* the folders from there to the name, or "" */
+    const char *name;
+    bool exists;
+    struct stat info; /* if it exists */
+};
+
+#define PLACE_NONE ((struct place){.dir = -1})
+#define scoped_place __attribute__((cleanup(place_done)))
+
+enum place_flag {
+    PLACE_FOLLOW = 1,   /* a link at the end, even one that leads nowhere */
+    PLACE_EXISTING = 2, /* otherwise, a file in the place of a folder is ERROR_CONFLICT */
+};
+
+/* Who is to own something, and its mode. NOT_SET leaves it. */
+struct attributes {
+    uid_t uid;
+    gid_t gid;
+    mode_t mode;
+};
+
+#define NOT_SET UINT32_MAX
+#define NO_ATTRIBUTES ((struct attributes){NOT_SET, NOT_SET, NOT_SET})
+
+/* `path` is tidy. */
+int place_find(struct place *place, const char *path, int flags, struct error *err);
+/* For a name in a folder that is open already. */
+int place_at(struct place *place, int dir, const char *name, const char *path, struct error *err);
+/* Looks at the name again. */
+int place_refresh(struct place *place, struct error *err);
+void place_done(struct place *place);
+
+/* Whether that folder is among those above it. */
+bool place_lies_in(const struct place *place, const struct stat *folder);
+/* Whether the policy lets its contents and attributes be changed. Landlock would miss the latter.
+ */
+int place_may_change(const struct fs *fs, const struct place *place, struct error *err);
+/* Whether the policy lets the name be removed or replaced, and it is not the root. */
+int place_may_unlink(const struct fs *fs, const struct place *place, struct error *err);
+
+/* Makes the missing folders, with the owner and group of `owner`. */
+int place_make_parents(struct place *place, struct attributes owner, struct error *err);
+/* mkdir -p. Returns 1 if the last was new, and only that one gets the mode. */
+int place_make_folder(const struct fs *fs, struct place *place, struct attributes attributes,
+                      struct error *err);
+/* For one that exists. Refreshes it. */
+int place_set_attributes(const struct fs *fs, struct place *place, struct attributes attributes,
+                         struct error *err);
+
+/* The owner first, since that clears setuid. `fd` may be O_PATH. Returns -1 with errno set. */
+int attributes_set(int fd, struct attributes attributes);
+bool same_file(const struct stat *a, const struct stat *b);

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "execd/fs/place.h"
+
+/* A link is removed, never followed. Without `recursive`, a folder must be empty. */
+int remove_place(const struct fs *fs, const struct place *place, bool recursive, struct error *err);
+/* A name and all that is below it, with no checks. `path` is for messages. */
+int remove_tree(const struct fs *fs, int dir, const char *name, const char *path,
+                struct error *err);

@@ -1,0 +1,140 @@
+#include "execd/fs/fs.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "execd/base/proc.h"
+
+int fs_go_on(const struct fs *fs, struct error *err)
+{
+    return *fs->cancelled ? error_set(err, ERROR_INTERNAL, "cancelled") : 0;
+}
+
+struct fs fs_uncancelled(const struct fs *fs)
+{
+    static const atomic_bool never;
+
+    return (struct fs){fs->policy, &never};
+}
+
+void fs_classify(struct error *err)
+{
+    switch (err->errnum) {
+    case ENOTDIR:
+        err->code = ERROR_NOT_FOUND;
+        break;
+    case EINVAL:
+    case EISDIR:
+    case ELOOP:
+    case ENAMETOOLONG:
+    case EILSEQ:
+    case ENXIO:
+        err->code = ERROR_INVALID_ARGUMENT;
+        break;
+    case EBUSY:
+    case EEXIST:
+    case EMLINK:
+    case ENOTEMPTY:
+    case ETXTBSY:
+    case EXDEV:
+        err->code = ERROR_CONFLICT;
+        break;
+    case EROFS:
+        err->code = ERROR_FORBIDDEN;
+        break;
+    case EFBIG:
+        err->code = ERROR_NO_SPACE;
+        break;
+    case EOPNOTSUPP:
+        err->code = ERROR_UNSUPPORTED;
+        break;
+    default:
+        break;
+    }
+}
+
+int fs_need_regular(const char *path, mode_t mode, struct error *err)
+{
+    if (S_ISREG(mode))
+        return 0;
+    return error_invalid(err, "%.300s is %s", path,
+                         S_ISDIR(mode) ? "a directory" : "not a regular file");
+}
+
+bool fs_vanished(int errnum)
+{
+    return errnum == ENOENT || errnum == ENOTDIR || errnum == ELOOP || errnum == ESRCH;
+}
+
+/* Replaces `*held` by the folder that `len` bytes of `path` name, from there or else from `dir`. */
+static bool step_into(int *held, int dir, const char *path, size_t len, int flags)
+{
+    char part[PATH_MAX];
+
+    errno = ENAMETOOLONG;
+    if (!len || len >= sizeof part)
+        return false;
+    *(char *)mempcpy(part, path, len) = '\0';
+    int next = openat(*held >= 0 ? *held : dir, part, O_PATH | O_DIRECTORY | O_CLOEXEC | flags);
+    close_fd(held);
+    return (*held = next) >= 0;
+}
+
+int fs_open(int dir, const char *path, int flags)
+{
+    scoped_fd int held = -1;
+
+    while (strnlen(path, PATH_MAX) == PATH_MAX) {
+        const char *slash = memrchr(path, '/', PATH_MAX - 1);
+        if (!step_into(&held, dir, path, slash ? (size_t)(slash - path) : 0, 0))
+            return -1;
+        path = slash + strspn(slash, "/");
+    }
+    return openat(held >= 0 ? held : dir, held >= 0 && !*path ? "." : path, flags | O_CLOEXEC);
+}
+
+int fs_open_beneath(int dir, const char *path, size_t len)
+{
+    scoped_fd int held = -1;
+
+    for (size_t at = 0, part; at < len; at += part + 1) {
+        part = min_of(strcspn(path + at, "/"), len - at);
+        if (part && !step_into(&held, dir, path + at, part, O_NOFOLLOW))
+            return -1;
+    }
+    return held >= 0 ? move_fd(&held) : fcntl(dir, F_DUPFD_CLOEXEC, 0);
+}
+
+int fs_check_access(int dir, const char *name, int wanted)
+{
+    /* Not libc's, which may stand in for the call by forking. */
+    if (syscall(SYS_faccessat2, dir, name, wanted, AT_EACCESS) == 0)
+        return 0;
+    /* Old container runtimes refuse the calls that they do not know. */
+    errno = errno == EPERM ? ENOSYS : errno;
+    return -1;
+}
+
+const char *fs_fd_path(int fd, char path[FD_PATH_SIZE])
+{
+    static atomic_bool usable;
+
+    if (!usable && !(usable = proc_usable()))
+        return NULL;
+    (void)snprintf(path, FD_PATH_SIZE, "/proc/self/fd/%d", fd);
+    return path;
+}
+
+const char *fs_tidy(struct arena *arena, const char *path)
+{
+    char *tidy = arena_alloc(arena, strlen(path) + 1, 1), *to = tidy;
+
+    for (; tidy && *path; path++) {
+        if (*path != '/' || (path[1] != '/' && (path[1] || to == tidy)))
+            *to++ = *path;
+    }
+    return tidy;
+}

@@ -1,0 +1,173 @@
+#include "execd/fs/unpack.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fcntl.h>
+
+#include "gunzip.h"
+#include "plant.h"
+
+/* libarchive keeps a member's headers in memory, and a map of holes can go on for ever. */
+#define MAX_HEADER_BYTES (4 * MIB)
+
+struct unpacker {
+    struct gunzip gunzip;
+    struct archive *archive;
+    struct plant plant;
+    int root;
+    struct unpack_counts *counts;
+    bool in_header;
+    size_t header_bytes;
+    bool read_failed;
+    struct error *err;
+};
+
+static la_ssize_t on_read(struct archive *archive, void *arg, const void **block)
+{
+    struct unpacker *unpacker = arg;
+    struct bytes data;
+    (void)archive;
+
+    if (unpacker->in_header && unpacker->header_bytes > MAX_HEADER_BYTES) {
+        error_record(unpacker->err, ERROR_TOO_LARGE, "a member's headers have more than %zu bytes",
+                     MAX_HEADER_BYTES);
+    } else if (!unpacker->read_failed &&
+               gunzip_read(&unpacker->gunzip, &data, unpacker->err) == 0) {
+        unpacker->header_bytes += data.len;
+        *block = data.data;
+        return (la_ssize_t)data.len;
+    }
+    unpacker->read_failed = true;
+    return -1;
+}
+
+static int refuse(const struct unpacker *unpacker)
+{
+    const char *cause = archive_error_string(unpacker->archive);
+
+    if (unpacker->read_failed)
+        return -1;
+    return error_invalid(unpacker->err, "not a whole tar or tar.gz: %.200s",
+                         cause ? cause : "it is cut off");
+}
+
+static int fill_file(struct unpacker *unpacker, uint64_t size)
+{
+    struct draft *draft = &unpacker->plant.draft;
+    const void *data;
+    la_int64_t offset;
+    size_t len;
+    int result;
+
+    while ((result = archive_read_data_block(unpacker->archive, &data, &len, &offset)) ==
+           ARCHIVE_OK) {
+        draft_extend(draft, (uint64_t)max_of(offset, 0));
+        if (draft_write(draft, data, len, unpacker->err) < 0)
+            return -1;
+    }
+    if (result != ARCHIVE_EOF)
+        return refuse(unpacker);
+    draft_extend(draft, size);
+    unpacker->counts->bytes += size;
+    return draft_commit(draft, unpacker->err);
+}
+
+static int add_member(struct unpacker *unpacker, struct archive_entry *entry)
+{
+    struct member member = {
+        .name = archive_entry_pathname(entry),
+        .type = archive_entry_filetype(entry),
+        .attributes = {NOT_SET, NOT_SET, archive_entry_perm(entry) & 07777},
+        .modified = {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)},
+        .size = (uint64_t)max_of(archive_entry_size(entry), 0),
+        .target = archive_entry_symlink(entry),
+        .same_as = archive_entry_hardlink(entry),
+    };
+
+    if (!member.name || (member.type == S_IFLNK && (!member.target || !*member.target)))
+        return error_invalid(unpacker->err, "a member has no name, or a link no target");
+    /* A node for a disk is a way to all that is on it. */
+    if (!member.same_as && !S_ISREG(member.type) && !S_ISDIR(member.type) &&
+        !S_ISLNK(member.type) && !S_ISFIFO(member.type)) {
+        unpacker->counts->skipped++;
+        return 0;
+    }
+    int result = plant_add(&unpacker->plant, &member, unpacker->err);
+    unpacker->counts->members++;
+    return result > 0 ? fill_file(unpacker, member.size) : result;
+}
+
+/* Not before there is a header, so that a body that is no archive makes nothing. */
+static int open_root(struct unpacker *unpacker, struct place *place)
+{
+    const struct fs *fs = unpacker->gunzip.fs;
+
+    if (place_make_folder(fs, place, NO_ATTRIBUTES, unpacker->err) < 0)
+        return -1;
+    unpacker->root = fs_open(place->dir, place->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    if (unpacker->root < 0)
+        return fs_errno(unpacker->err, errno, "open %s", place->path);
+    return plant_open(&unpacker->plant, fs, unpacker->root, unpacker->err);
+}
+
+static int read_members(struct unpacker *unpacker, struct place *place)
+{
+    struct archive *archive = unpacker->archive;
+    struct archive_entry *entry;
+    struct bytes rest = {.len = 1};
+
+    for (;;) {
+        /* Apart, so that what is skipped does not count as a header. */
+        if (unpacker->root >= 0 && archive_read_data_skip(archive) < ARCHIVE_WARN)
+            return refuse(unpacker);
+        unpacker->in_header = true;
+        unpacker->header_bytes = 0;
+        /* It warns of names that are not ASCII, and keeps their bytes. */
+        int result = archive_read_next_header(archive, &entry);
+        unpacker->in_header = false;
+        if (result != ARCHIVE_OK && result != ARCHIVE_WARN && result != ARCHIVE_EOF)
+            return refuse(unpacker);
+        /* libarchive is content with an archive that stops between two members. */
+        if (result == ARCHIVE_EOF &&
+            archive_filter_bytes(archive, 0) == archive_read_header_position(archive))
+            return error_invalid(unpacker->err, "the archive is cut off: it has no end mark");
+        if (unpacker->root < 0 && open_root(unpacker, place) < 0)
+            return -1;
+        if (result == ARCHIVE_EOF)
+            break;
+        if (fs_go_on(unpacker->gunzip.fs, unpacker->err) < 0 || add_member(unpacker, entry) < 0)
+            return -1;
+    }
+    /* gzip's checksum comes last. */
+    while (rest.len) {
+        if (gunzip_read(&unpacker->gunzip, &rest, unpacker->err) < 0)
+            return -1;
+    }
+    return plant_finish(&unpacker->plant, unpacker->err);
+}
+
+static void unpacker_done(struct unpacker *unpacker)
+{
+    plant_done(&unpacker->plant);
+    close_fd(&unpacker->root);
+    (void)archive_read_free(unpacker->archive);
+    gunzip_done(&unpacker->gunzip);
+}
+
+int unpack(const struct fs *fs, const char *path, unpack_read_fn *read, void *arg,
+           struct unpack_counts *counts, struct error *err)
+{
+    __attribute__((cleanup(unpacker_done))) struct unpacker unpacker = {
+        {fs, read, .arg = arg}, archive_read_new(), .root = -1, .counts = counts, .err = err};
+    scoped_place struct place place = PLACE_NONE;
+
+    if (place_find(&place, path, PLACE_FOLLOW, err) < 0 || place_may_change(fs, &place, err) < 0)
+        return -1;
+    if (place.exists && !S_ISDIR(place.info.st_mode))
+        return error_set(err, ERROR_CONFLICT, "%.300s is not a directory", path);
+    if (!unpacker.archive || archive_read_support_format_tar(unpacker.archive) != ARCHIVE_OK)
+        return error_no_memory(err);
+    if (archive_read_open(unpacker.archive, &unpacker, NULL, on_read, NULL) != ARCHIVE_OK)
+        return refuse(&unpacker);
+    return read_members(&unpacker, &place);
+}

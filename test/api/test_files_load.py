@@ -1,0 +1,98 @@
+"""File work neither holds up the daemon nor outlives its client."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from support.daemon import NO_QUARANTINE
+from support.files import Upload, file_url, populate, tar_of, url
+from support.system import MIB, descriptors, eventually, resident_bytes, stat, status
+
+pytestmark = pytest.mark.root
+
+# Nearly every step of it stays alive at every byte.
+SLOW_PATTERN = "(.?){1000}(.?){1000}never"
+
+
+def serves(daemon, path):
+    assert daemon.get("/ping").status == 200
+    assert daemon.run("echo ok")["stdout"] == "ok\n"
+    daemon.put(file_url(path / "probe"), b"ok").bytes(201)
+    daemon.put(url("archive", path / "probed"), tar_of(("f", b""))).json()
+    assert daemon.get(url("grep", path / "probe"), pattern="ok").json()["items"]
+
+
+def test_stalled_transfers_hold_no_worker_and_little_memory(start, tmp_path):
+    daemon = start(env=NO_QUARANTINE)
+    populate(tmp_path, {"tree/large": b"line\n" * 10 * MIB})
+    serves(daemon, tmp_path / "first")
+    idle, before = descriptors(daemon.pid), resident_bytes(daemon.pid)
+    stalled = []
+    for number in range(30):
+        stalled += [
+            Upload(daemon, file_url(tmp_path / f"up{number}"), 9 * MIB).send(b"x" * MIB).connection,
+            daemon.get(file_url(tmp_path / "tree/large")),
+            daemon.get(file_url(tmp_path / "tree/large"), lines="1-"),
+            daemon.get(url("archive", tmp_path / "tree")),
+            daemon.get(url("grep", tmp_path / "tree"), pattern="line"),
+        ]
+    serves(daemon, tmp_path)
+    eventually(lambda: resident_bytes(daemon.pid) - before < 64 * MIB)
+    assert status(daemon.pid, "Threads") <= 24
+    for each in stalled:
+        each.close()
+    eventually(lambda: descriptors(daemon.pid) == idle)
+
+
+def test_stalled_archives_have_a_limit_of_their_own(daemon, tmp_path):
+    uploads = [Upload(daemon, url("archive", tmp_path), MIB).send(b"x") for _ in range(63)]
+    serves(daemon, tmp_path)
+    uploads.append(Upload(daemon, url("archive", tmp_path), MIB))
+    assert "64 archives" in daemon.put(url("archive", tmp_path), tar_of()).error(429, "BUSY")
+    for upload in uploads:
+        upload.leave()
+    eventually(lambda: status(daemon.pid, "Threads") == 2)
+
+
+def test_endless_work_takes_turns_and_stops_when_its_client_leaves(daemon, tmp_path):
+    populate(tmp_path, {"tree/text": b"a" * 20 * MIB, "tree/sparse": b"old"})
+    os.truncate(tmp_path / "tree/sparse", 1 << 42)
+    serves(daemon, tmp_path / "first")
+    idle = descriptors(daemon.pid)
+    busy = [
+        daemon.send("GET", url("grep", tmp_path / "tree"), pattern=SLOW_PATTERN, regex=1)
+        for _ in range(20)
+    ]
+    busy += [
+        daemon.send("GET", file_url(tmp_path / "tree/sparse"), lines="2"),
+        daemon.send("GET", url("archive", tmp_path / "tree"), gzip=1),
+        daemon.send(
+            "PATCH", file_url(tmp_path / "tree/sparse"), {"edits": [{"old": "old", "new": ""}]}
+        ),
+    ]
+    serves(daemon, tmp_path)
+    for connection in busy:
+        connection.close()
+    eventually(lambda: descriptors(daemon.pid) == idle)
+    assert (tmp_path / "tree/sparse").stat().st_size == 1 << 42
+
+
+def test_dead_mount_delays_nothing_else_nor_the_stop(start, tmp_path):
+    # A FUSE mount whose server never answers. It goes with the daemon, which holds its descriptor.
+    mount = "mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead dead"
+    setup = f'mkdir dead && exec 9<>/dev/fuse && {mount} && exec "$0" "$@"'
+    daemon = start(
+        wrapper=["unshare", "--mount", "bash", "-c", setup], env={"ASAN_OPTIONS": "detect_leaks=0"}
+    )
+
+    def hanging():
+        tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
+        return sum((stat(task.name) or "?")[0] == "D" for task in tasks)
+
+    for round_ in (1, 2):
+        requests = [daemon.send("GET", url("stat", tmp_path / "dead/f")) for _ in range(15)]
+        eventually(lambda expected=15 * round_: hanging() == expected)
+        serves(daemon, tmp_path / str(round_))
+        for request in requests:
+            request.close()

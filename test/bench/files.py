@@ -1,0 +1,125 @@
+"""The file routes, beside nginx, find and grep."""
+
+import base64
+import contextlib
+import os
+import random
+import shutil
+import socket
+import subprocess
+
+from report import CURL, compare, row, timed_ms
+from support.files import file_url, url
+from support.system import MIB, eventually, resident_bytes, status
+
+NGINX = """
+daemon off; master_process off; pid nginx.pid; error_log stderr;
+events {}
+http {
+    access_log off; sendfile on; keepalive_requests 100000; client_max_body_size 0;
+    client_body_temp_path body; proxy_temp_path body; fastcgi_temp_path body;
+    uwsgi_temp_path body; scgi_temp_path body;
+    server { listen 127.0.0.1:%d; root .; dav_methods PUT; create_full_put_path on; }
+}
+"""
+
+
+@contextlib.contextmanager
+def nginx(folder):
+    """Serves the folder, and gives its URL."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = free.getsockname()
+    (folder / "nginx.conf").write_text(NGINX % address[1])
+    command = [os.environ["NGINX"], "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
+    with subprocess.Popen(command) as process:
+        try:
+            eventually((folder / "nginx.pid").exists)
+            yield "http://{}:{}".format(*address)
+        finally:
+            process.terminate()
+
+
+def race(name, ours, floor, limit, rounds=9, between=lambda: None):
+    """They take turns, and turns at going first."""
+    figures, floors = [], []
+    for number in range(rounds):
+        pairs = [(ours, figures), (floor, floors)]
+        for command, times in pairs[:: 1 if number % 2 else -1]:
+            between()
+            times.append(timed_ms(*command)[0])
+    compare(name, figures, floors, limit)
+
+
+def transfers(base, folder):
+    ours, quiet = base + file_url(folder), [*CURL, "-o", "/dev/null"]
+    with (folder / "large").open("wb") as file:
+        file.writelines([random.Random(1).randbytes(MIB)] * 1024)
+    (folder / "small").write_bytes(b"x" * 1024)
+
+    def clear():
+        shutil.rmtree(folder / "up", ignore_errors=True)
+        os.sync()
+
+    with nginx(folder) as theirs:
+        race("1 GiB down; nginx", *([*quiet, f"{at}/large"] for at in (ours, theirs)), 1.1)
+        for name, source, target, limit in (
+            ("1 GiB up; nginx", "large", "large", 1.1),
+            ("1,000 uploads of 1 KiB; nginx", "small", "[1-1000]", 1.5),
+        ):
+            commands = (
+                [*quiet, "-T", folder / source, f"{at}/up/{target}"] for at in (ours, theirs)
+            )
+            race(name, *commands, limit, between=clear)
+    clear()
+    (folder / "large").unlink()
+
+
+def make_tree(root, folders, files):
+    """Files of about 4 KiB, with a match in one of a hundred."""
+    text = base64.encodebytes(random.Random(1).randbytes(MIB))
+    for outer in range(folders):
+        (root / f"folder-{outer}").mkdir(parents=True)
+        for inner in range(files):
+            start = (outer * files + inner) * 77 % (len(text) - 4096)
+            content = text[start : start + 4096] + (b"needle here\n" if inner % 100 == 0 else b"")
+            (root / f"folder-{outer}/file-{inner}.txt").write_bytes(content)
+    os.sync()
+
+
+def walks(base, folder):
+    make_tree(folder / "tree", 100, 500)
+    quiet = [*CURL, "-o", "/dev/null"]
+    fields = "%p %y %s %m %u %g %T@ %l\n"
+    find = ["find", folder / "tree", "-fprintf", "/dev/null", fields]
+    race(
+        "listing 50,000 files; find -printf",
+        [*quiet, base + url("dirs", folder / "tree") + "?depth=0"],
+        find,
+        1.2,
+    )
+    search = [*quiet, base + url("grep", folder / "tree") + "?pattern=needle+here"]
+    race(
+        "grep in them, 200 MB; grep -rnF",
+        search,
+        ["grep", "-rnF", "needle here", folder / "tree"],
+        1.5,
+    )
+
+    (folder / "flat").mkdir()
+    for number in range(500_000):
+        os.link(
+            folder / f"tree/folder-{number % 100}/file-1.txt", folder / f"flat/file-{number}.txt"
+        )
+    size = timed_ms(*quiet, "-w", "%{size_download}", base + url("dirs", folder / "flat"))[1]
+    assert int(size) > 500_000 * 100
+
+
+def files(daemon, folder):
+    base = "http://{}:{}".format(*daemon.address)
+    folder.mkdir()
+    idle = resident_bytes(daemon.pid)
+    transfers(base, folder)
+    walks(base, folder)
+    peak = status(daemon.pid, "VmHWM") * 1024
+    name = "peak resident, with 500,000 listed; at start"
+    row(name, f"{peak / MIB:.1f} MiB", f"{idle / MIB:.1f} MiB", None, "16 MiB", peak < 16 * MIB)

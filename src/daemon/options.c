@@ -238,7 +238,7 @@ int options_parse(struct options *options, int argc, char **argv, struct error *
 void options_print_help(void)
 {
     (void)puts("Usage: execd [flags] [--init -- CMD...]\n\n"
-               "Runs commands in this sandbox for whoever calls its HTTP API.\n"
+               "Runs commands and reaches files in this sandbox for whoever calls its HTTP API.\n"
                "Each setting also reads EXECD_<NAME>, as in EXECD_ACCESS_TOKEN.\n");
     for (size_t i = 0; i < COUNT_OF(flags); i++) {
         const struct flag *flag = &flags[i];

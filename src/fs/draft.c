@@ -57,7 +57,7 @@ static int open_elsewhere(struct draft *draft)
     draft->kept = DRAFT_ELSEWHERE;
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         scoped_fd int dir = fs_open(AT_FDCWD, folders[i], O_PATH | O_DIRECTORY);
-        if (dir >= 0 && temp_open_file(&draft->temp, draft->fs, dir, 0600) == 0)
+        if (dir >= 0 && temp_open_file(&draft->temp, draft->fs, dir, 0600, TEMP_REPLACES) == 0)
             return 0;
     }
     draft->kept = DRAFT_IN_MEMORY;
@@ -75,7 +75,8 @@ int draft_open(struct draft *draft, const struct fs *fs, struct place *place,
     if ((!options->supplant && place_may_change(fs, place, err) < 0) ||
         check_target(draft, err) < 0)
         return -1;
-    if (temp_open_file(&draft->temp, fs, place->dir, private ? 0600 : options->new_mode) == 0)
+    if (temp_open_file(&draft->temp, fs, place->dir, private ? 0600 : options->new_mode,
+                       place->exists ? TEMP_REPLACES : TEMP_IS_NEW) == 0)
         return 0;
     if (!place->exists || options->supplant || errno == ENOSPC || errno == EDQUOT ||
         open_elsewhere(draft) < 0)
@@ -261,10 +262,7 @@ static int try_commit(struct draft *draft, struct error *err)
                                                     : write_failed(draft, err);
     }
     draft->atomic = true;
-    /* By its name first: on gVisor, that is another inode than the one that it was linked from. */
-    if ((options->sync && sync_folder(place->dir) < 0) ||
-        (fstatat(place->dir, place->name, &place->info, AT_SYMLINK_NOFOLLOW) < 0 &&
-         fstat(draft->temp.fd, &place->info) < 0))
+    if ((options->sync && sync_folder(place->dir) < 0) || fstat(draft->temp.fd, &place->info) < 0)
         return write_failed(draft, err);
     return 0;
 }

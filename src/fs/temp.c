@@ -2,14 +2,16 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/syscall.h>
 
+#include "execd/base/codec.h"
 #include "execd/fs/remove.h"
 
-#define MAX_SLOTS 4096
+#define MAX_SLOTS 8192
 /* How far past a stale name to look for more. */
-#define SWEEP_SLOTS 16
+#define SWEEP_SLOTS 32
 #define NO_REPLACE 1
 
 enum temp_kind {
@@ -18,13 +20,23 @@ enum temp_kind {
     TEMP_LINK, /* a name for the file that is open already */
 };
 
+enum temp_purpose temp_purpose_of(const char *name)
+{
+    uint64_t slot;
+
+    if (strncmp(name, TEMP_PREFIX, strlen(TEMP_PREFIX)) != 0 ||
+        !decimal_parse(name + strlen(TEMP_PREFIX), &slot))
+        return TEMP_NOT_OURS;
+    return slot % 2 ? TEMP_IS_NEW : TEMP_REPLACES;
+}
+
 int rename_exclusive(int from_dir, const char *from, int to_dir, const char *to)
 {
     struct stat info;
 
     if (syscall(SYS_renameat2, from_dir, from, to_dir, to, NO_REPLACE) == 0)
         return 0;
-    /* gVisor and some network file systems lack the flag, and leave a moment between the two. */
+    /* Some network file systems lack the flag, and leave a moment between the two. */
     if (errno != EINVAL && errno != ENOSYS)
         return -1;
     if (fstatat(to_dir, to, &info, AT_SYMLINK_NOFOLLOW) < 0)
@@ -96,12 +108,24 @@ static int create(struct temp *temp, enum temp_kind kind, int dir, mode_t mode)
     return 0;
 }
 
+static void sweep(struct temp *temp, const struct fs *fs, int dir, int slot)
+{
+    for (int last = slot; slot <= last && slot < MAX_SLOTS; slot++) {
+        name_slot(temp, slot);
+        if (clear_if_stale(fs, dir, temp->name))
+            last = slot + SWEEP_SLOTS;
+    }
+}
+
 static int take_slot(struct temp *temp, const struct fs *fs, enum temp_kind kind, int dir,
-                     mode_t mode)
+                     mode_t mode, enum temp_purpose purpose)
 {
     scoped_fd int own_dir = fcntl(dir, F_DUPFD_CLOEXEC, 0);
 
-    for (int slot = 0; own_dir >= 0 && slot < MAX_SLOTS; slot++) {
+    if (own_dir < 0)
+        return -1;
+    sweep(temp, fs, dir, !purpose);
+    for (int slot = purpose; slot < MAX_SLOTS; slot += 2) {
         name_slot(temp, slot);
         if (create(temp, kind, dir, mode) == 0) {
             temp->dir = move_fd(&own_dir);
@@ -109,28 +133,25 @@ static int take_slot(struct temp *temp, const struct fs *fs, enum temp_kind kind
         }
         if (errno != EEXIST)
             return -1;
-        for (int at = slot, last = slot; at <= last && at < MAX_SLOTS; at++) {
-            name_slot(temp, at);
-            if (clear_if_stale(fs, dir, temp->name))
-                last = at + SWEEP_SLOTS;
-        }
-        errno = EAGAIN;
+        sweep(temp, fs, dir, slot);
     }
+    errno = EAGAIN;
     return -1;
 }
 
-int temp_open_file(struct temp *temp, const struct fs *fs, int dir, mode_t mode)
+int temp_open_file(struct temp *temp, const struct fs *fs, int dir, mode_t mode,
+                   enum temp_purpose purpose)
 {
     char path[FD_PATH_SIZE];
 
     if (fs_fd_path(dir, path))
         temp->fd = openat(dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
-    return temp->fd >= 0 ? 0 : take_slot(temp, fs, TEMP_FILE, dir, mode);
+    return temp->fd >= 0 ? 0 : take_slot(temp, fs, TEMP_FILE, dir, mode, purpose);
 }
 
 int temp_open_folder(struct temp *temp, const struct fs *fs, int dir)
 {
-    return take_slot(temp, fs, TEMP_FOLDER, dir, 0700);
+    return take_slot(temp, fs, TEMP_FOLDER, dir, 0700, TEMP_IS_NEW);
 }
 
 int temp_publish(struct temp *temp, const struct fs *fs, int dir, const char *name, bool replace)
@@ -140,13 +161,10 @@ int temp_publish(struct temp *temp, const struct fs *fs, int dir, const char *na
     /* A link cannot replace, so the file needs a name to be renamed from. */
     if (temp->dir < 0) {
         (void)flock(temp->fd, LOCK_EX | LOCK_NB);
-        if (take_slot(temp, fs, TEMP_LINK, dir, 0) < 0)
+        if (take_slot(temp, fs, TEMP_LINK, dir, 0, TEMP_REPLACES) < 0)
             return -1;
     }
-    /* Exclusive everywhere, and watchers see a new file. */
-    if (!replace && linkat(temp->dir, temp->name, dir, name, 0) == 0)
-        (void)unlinkat(temp->dir, temp->name, 0);
-    else if ((replace ? renameat : rename_exclusive)(temp->dir, temp->name, dir, name) < 0)
+    if ((replace ? renameat : rename_exclusive)(temp->dir, temp->name, dir, name) < 0)
         return -1;
     close_fd(&temp->dir);
     (void)flock(temp->fd, LOCK_UN);

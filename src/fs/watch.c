@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/inotify.h>
 
+#include "execd/base/codec.h"
 #include "execd/fs/temp.h"
 #include "execd/fs/walk.h"
 #include "watch_table.h"
@@ -59,7 +60,7 @@ static bool is_hidden(const struct watch *watch, const char *path, bool is_dir)
 {
     const char *name = strrchr(path, '/') + 1;
 
-    return strncmp(name, TEMP_PREFIX, strlen(TEMP_PREFIX)) == 0 ||
+    return temp_purpose_of(name) != TEMP_NOT_OURS ||
            (!watch->only && globs_match(&watch->exclude, path + strlen(watch->root) + 1, is_dir));
 }
 
@@ -191,7 +192,9 @@ static void take_move(struct watch *watch, const struct inotify_event *raw,
                       struct watch_event *event)
 {
     uint32_t cookie = raw->cookie;
-    bool was_draft = !event->is_dir && strncmp(raw->name, TEMP_PREFIX, strlen(TEMP_PREFIX)) == 0;
+    enum temp_purpose purpose = temp_purpose_of(raw->name);
+    /* A watched file that a rename brings has most likely been saved, by an editor. */
+    bool replaces = purpose == TEMP_REPLACES || (watch->only && purpose == TEMP_NOT_OURS);
     const char *from = take(watch, raw, &watch->from);
     const struct inotify_event *next = peek(watch, PAIR_WAIT_MS);
     const char *to = next && (next->mask & IN_MOVED_TO) && next->cookie == cookie
@@ -203,7 +206,18 @@ static void take_move(struct watch *watch, const struct inotify_event *raw,
     if (from)
         event->type = to ? WATCH_RENAME : WATCH_REMOVE;
     else if (to)
-        event->type = was_draft || watch->only ? WATCH_WRITE : WATCH_CREATE;
+        event->type = replaces ? WATCH_WRITE : WATCH_CREATE;
+}
+
+/* The kernel reports some changes to a file without a name, such as a draft, under "#INODE". */
+static bool is_nameless(const struct inotify_event *raw, const char *path)
+{
+    uint64_t inode;
+
+    if (*raw->name != '#' || !decimal_parse(raw->name + 1, &inode))
+        return false;
+    scoped_fd int fd = fs_open(AT_FDCWD, path, O_PATH | O_NOFOLLOW);
+    return fd < 0;
 }
 
 static int take_event(struct watch *watch, const struct inotify_event *raw,
@@ -224,7 +238,8 @@ static int take_event(struct watch *watch, const struct inotify_event *raw,
         take_own_event(watch, raw, event);
     } else if (mask & IN_MOVED_FROM) {
         take_move(watch, raw, event);
-    } else if ((event->path = take(watch, raw, &watch->path))) {
+    } else if ((event->path = take(watch, raw, &watch->path)) &&
+               !((mask & IN_MODIFY) && is_nameless(raw, event->path))) {
         event->type = mask & IN_DELETE   ? WATCH_REMOVE
                       : mask & IN_MODIFY ? WATCH_WRITE
                                          : WATCH_CREATE;

@@ -7,14 +7,15 @@ import subprocess
 import pytest
 
 from support.schema import ROOT
-from support.system import PATIENCE, in_network_namespace
+from support.system import PATIENCE, in_mount_namespace, in_network_namespace
 
 pytestmark = pytest.mark.root
 
 
 @pytest.fixture
-def shell(start):
-    daemon = start(wrapper=in_network_namespace(), listen=())
+def shell(start, public_binary):
+    wrapper = [*in_mount_namespace("mount -t tmpfs none /tmp"), *in_network_namespace()]
+    daemon = start(wrapper=wrapper, listen=(), binary=public_binary)
 
     def run(line):
         strict = 'curl() { command curl -sS --fail-with-body --noproxy "*" "$@"; }; '
@@ -43,8 +44,18 @@ def test_api_page(shell):
     assert json.loads(outputs[-1])["stdout"] == "a\nb\n"
 
 
+def test_files_page(shell):
+    outputs = [shell(line) for line in examples((ROOT / "docs/files.md").read_text())]
+    assert outputs[2] == b"2\n"
+    assert json.loads(outputs[3])["items"] == [
+        {"path": "/tmp/demo/a.txt", "line": 1, "text": "one"}
+    ]
+    assert "/tmp/demo/copy/a.txt" in [item["path"] for item in json.loads(outputs[5])["items"]]
+
+
 def test_crib(shell):
     outputs = [shell(line) for line in examples(shell("curl localhost:44772").decode())]
     assert json.loads(outputs[1])["stdout"] == "3\n"
     assert outputs[2] == b"one\ntwo\n"
-    assert json.loads(outputs[-2])["signal"] == "SIGINT"
+    assert json.loads(outputs[-8])["signal"] == "SIGINT"
+    assert outputs[-5] == b"hallo"

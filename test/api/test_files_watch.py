@@ -40,9 +40,10 @@ def test_each_kind_of_change(daemon, tree):
 def test_the_daemons_own_writes_show_as_what_they_are(daemon, tree):
     watch = Watch(daemon, tree)
     daemon.put(file_url(tree / "f"), b"one").json(201)
-    daemon.put(file_url(tree / "f"), b"two").json()
+    for _ in range(50):
+        daemon.put(file_url(tree / "f"), b"two", checked=False).bytes()
     daemon.delete(file_url(tree / "f")).bytes(204)
-    assert watch.until("remove f") == ["create f", "write f"]
+    assert watch.until("remove f") == ["create f"] + ["write f"] * 50
 
 
 def test_one_file_through_saves_that_replace_it(daemon, tree):

@@ -30,7 +30,7 @@ def nginx(folder):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
     (folder / "nginx.conf").write_text(NGINX % address[1])
-    command = [os.environ["NGINX"], "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
+    command = [os.environ["BENCH_NGINX"], "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
     with subprocess.Popen(command) as process:
         try:
             eventually((folder / "nginx.pid").exists)
@@ -89,7 +89,7 @@ def make_tree(root, folders, files):
 def walks(base, folder):
     make_tree(folder / "tree", 100, 500)
     quiet = [*CURL, "-o", "/dev/null"]
-    fields = "%p %y %s %m %u %g %T@ %l\n"
+    fields = "%p %y %s %m %U %G %T@ %l\n"
     find = ["find", folder / "tree", "-fprintf", "/dev/null", fields]
     race(
         "listing 50,000 files; find -printf",

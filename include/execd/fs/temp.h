@@ -13,6 +13,15 @@
 
 #define TEMP_PREFIX ".execd-part-"
 
+/* What a temporary name's number tells a watcher, by being even or odd. */
+enum temp_purpose {
+    TEMP_REPLACES,
+    TEMP_IS_NEW,
+    TEMP_NOT_OURS,
+};
+
+enum temp_purpose temp_purpose_of(const char *name);
+
 /* Starts as TEMP_NONE. */
 struct temp {
     int fd;
@@ -23,7 +32,8 @@ struct temp {
 #define TEMP_NONE ((struct temp){.fd = -1, .dir = -1})
 
 /* These return -1 with errno set. `mode` is less the umask. */
-int temp_open_file(struct temp *temp, const struct fs *fs, int dir, mode_t mode);
+int temp_open_file(struct temp *temp, const struct fs *fs, int dir, mode_t mode,
+                   enum temp_purpose purpose);
 int temp_open_folder(struct temp *temp, const struct fs *fs, int dir);
 /* Without `replace`, a name in use is EEXIST. */
 int temp_publish(struct temp *temp, const struct fs *fs, int dir, const char *name, bool replace);

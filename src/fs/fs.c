@@ -122,8 +122,9 @@ const char *fs_fd_path(int fd, char path[FD_PATH_SIZE])
 {
     static atomic_bool usable;
 
-    if (!usable && !(usable = proc_usable()))
+    if (!atomic_load(&usable) && !proc_usable())
         return NULL;
+    atomic_store(&usable, true);
     (void)snprintf(path, FD_PATH_SIZE, "/proc/self/fd/%d", fd);
     return path;
 }

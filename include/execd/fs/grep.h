@@ -29,8 +29,8 @@ enum grep_event {
 
 struct grep;
 
-/* Borrows `path`. `*grep` needs grep_free, also after a failure. */
-int grep_open(struct grep **grep, const struct fs *fs, const char *path,
+/* Borrows `path`. `*made` needs grep_free, also after a failure. */
+int grep_open(struct grep **made, const struct fs *fs, const char *path,
               const struct grep_request *request, struct error *err);
 /* Returns an event, or -1. */
 int grep_next(struct grep *grep, struct grep_match *match, struct error *err);

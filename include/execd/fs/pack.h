@@ -5,8 +5,8 @@
 
 struct pack;
 
-/* `*pack` needs pack_free, also after a failure. The bytes are appended to `out`. */
-int pack_open(struct pack **pack, const struct fs *fs, const char *path, struct globs exclude,
+/* `*made` needs pack_free, also after a failure. The bytes are appended to `out`. */
+int pack_open(struct pack **made, const struct fs *fs, const char *path, struct globs exclude,
               bool gzip, struct buf *out, struct error *err);
 /* Returns 1 while there is more, 0 when the archive is whole, or -1. */
 int pack_next(struct pack *pack, struct error *err);

@@ -28,8 +28,8 @@ struct watch;
 
 /* Whether the kernel has inotify. It does not block. */
 int watch_available(struct error *err);
-/* Borrows `path` and the globs. `*watch` needs watch_free, also after a failure. */
-int watch_open(struct watch **watch, const struct fs *fs, const char *path, bool recursive,
+/* Borrows `path` and the globs. `*made` needs watch_free, also after a failure. */
+int watch_open(struct watch **made, const struct fs *fs, const char *path, bool recursive,
                struct globs exclude, struct error *err);
 int watch_fd(const struct watch *watch);
 int watch_next(struct watch *watch, struct watch_event *event, struct error *err);

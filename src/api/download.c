@@ -52,7 +52,9 @@ static int choose_range(struct download *download, const struct stat *info, uint
     struct byte_range range = {0, size};
     char text[80];
 
-    if (download->range && (!download->if_range || etag_listed(download->if_range, info))) {
+    const char *if_range = download->if_range;
+    if (download->range &&
+        (!if_range || (*if_range != '*' && etag_listed(if_range, info, false)))) {
         if (!byte_range_parse(download->range, size, &range)) {
             (void)snprintf(text, sizeof text, "bytes */%" PRIu64, size);
             job_add_header(&download->job, "Content-Range", text);
@@ -72,15 +74,18 @@ static int choose_range(struct download *download, const struct stat *info, uint
 }
 
 /* Returns 1 if the client has the file already. */
-static int check_tag(struct download *download, const struct stat *info, struct error *err)
+static int check_tag(struct download *download, struct stat *info, bool has_tag, struct error *err)
 {
     char tag[ETAG_SIZE];
 
-    if (download->if_match && !etag_listed(download->if_match, info))
-        return error_set(err, ERROR_PRECONDITION_FAILED, "%.300s has changed (If-Match)",
-                         download->path);
-    job_add_header(&download->job, "ETag", etag_of(info, tag));
-    return download->if_none_match && etag_listed(download->if_none_match, info);
+    /* Which no tag that was given out can name. */
+    if (!has_tag)
+        info->st_size = -1;
+    if (etag_check_match(download->if_match, download->path, info, err) < 0)
+        return -1;
+    if (has_tag)
+        job_add_header(&download->job, "ETag", etag_of(info, tag));
+    return download->if_none_match && etag_listed(download->if_none_match, info, true);
 }
 
 static int begin(struct download *download, struct error *err)
@@ -96,8 +101,8 @@ static int begin(struct download *download, struct error *err)
     /* The kernel's own files claim 0 or 4096 bytes, whatever they hold. So small ones are read. */
     bool small = (uint64_t)info.st_size < JOB_BATCH_BYTES;
     ssize_t got = small ? read_out(download, JOB_BATCH_BYTES, err) : 0;
-    /* Nor do their times move, so they get no tag. */
-    int fresh = got < 0 ? -1 : !small || got == info.st_size ? check_tag(download, &info, err) : 0;
+    /* Nor do their times move, so they get no tag; and neither does a file that is changing. */
+    int fresh = got < 0 ? -1 : check_tag(download, &info, !small || got == info.st_size, err);
     if (fresh || download->lines.first) {
         download->offset = job->out.len;
         job->out.len = 0;

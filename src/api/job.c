@@ -183,7 +183,7 @@ static void advance(struct job *job, bool woken)
         if (!early)
             http_resume_body(request);
     } else if (job->need == JOB_EVENT && !woken && !job->jobs->stopping) {
-        await(job, job->event_fd, JOB_QUIET_MS);
+        await(job, job->event_fd, job->event_wait_ms);
     } else if (job->need == JOB_SOCKET && !woken) {
         http_want_writable(request);
     } else if (job->need == JOB_SOCKET && job->socket < 0 &&
@@ -272,8 +272,7 @@ static void on_release(void *arg, bool answered)
     (void)answered;
 
     job->call.request = NULL;
-    if (job->out_with_worker || !job->cleaned)
-        workers_cancel(job->jobs->workers, &job->work);
+    job->work.cancelled = true;
     if (!job->out_with_worker)
         wind_up(job);
 }

@@ -12,15 +12,16 @@
 #define STACK_BYTES (512 * KIB)
 #define IDLE_SECONDS 5
 #define STOP_SECONDS 1
+#define LONG_WORK_MS 100
 
 struct workers {
     pthread_mutex_t lock;
     pthread_cond_t queued, unparked, changed; /* the last only while stopping */
-    struct list queue, back;
+    struct list queue, active, back;
     size_t queue_length, threads, running, excused;
     bool stopping;
     int wake_fd;
-    struct event *wake;
+    struct event *wake, *review;
 };
 
 static struct timespec seconds_from_now(int seconds)
@@ -68,7 +69,8 @@ static struct work *take(struct workers *workers)
             return NULL;
     }
     struct work *work = container_of(workers->queue.next, struct work, node);
-    list_remove(&work->node);
+    list_append(&workers->active, &work->node);
+    work->began_ms = clock_now_ms();
     workers->queue_length--;
     workers->running++;
     work->state = WORK_RUNNING;
@@ -95,15 +97,21 @@ static void *serve(void *arg)
     return NULL;
 }
 
-/* Starts a thread if work is waiting for one and there may be more. Returns an errno. */
+/*
+ * Starts a thread if work is waiting for one and there may be more. Returns an errno. Only on the
+ * loop: a thread inherits the user of the one that starts it.
+ */
 static int grow(struct workers *workers)
 {
     pthread_attr_t attributes;
     sigset_t all, before;
     pthread_t thread;
 
-    if (workers->running + workers->queue_length <= workers->threads ||
-        workers->threads - workers->excused >= WORKERS_BUSY || workers->threads == WORKERS_MAX)
+    if (workers->running + workers->queue_length <= workers->threads)
+        return 0;
+    if (!evtimer_pending(workers->review, NULL))
+        timer_after(workers->review, LONG_WORK_MS);
+    if (workers->threads - workers->excused >= WORKERS_BUSY || workers->threads == WORKERS_MAX)
         return 0;
     (void)pthread_attr_init(&attributes);
     (void)pthread_attr_setstacksize(&attributes, STACK_BYTES);
@@ -143,14 +151,24 @@ int workers_submit(struct workers *workers, struct work *work, struct error *err
     return errnum ? error_errno(err, errnum, "start a worker thread") : 0;
 }
 
-void workers_cancel(struct workers *workers, struct work *work)
+/* Only while work waits for a thread. */
+static void on_review(int fd, short what, void *arg)
 {
-    work->cancelled = true;
+    struct workers *workers = arg;
+    size_t before;
+    (void)fd;
+    (void)what;
+
     (void)pthread_mutex_lock(&workers->lock);
-    if (work->state == WORK_RUNNING) {
-        set_excused(workers, work, true);
-        (void)grow(workers);
+    list_each (node, &workers->active) {
+        struct work *work = container_of(node, struct work, node);
+        if (clock_now_ms() - work->began_ms >= LONG_WORK_MS)
+            set_excused(workers, work, true);
     }
+    do {
+        before = workers->threads;
+        (void)grow(workers);
+    } while (workers->threads > before);
     (void)pthread_mutex_unlock(&workers->lock);
 }
 
@@ -173,7 +191,7 @@ static void deliver(struct workers *workers)
     list_init(&back);
     list_each (node, &workers->back)
         list_append(&back, node);
-    /* Here and not where work parks: a thread inherits the user of the one that starts it. */
+    /* Some of it may have parked. */
     (void)grow(workers);
     (void)pthread_mutex_unlock(&workers->lock);
     list_each (node, &back) {
@@ -215,11 +233,13 @@ struct workers *workers_new(struct event_base *base)
     (void)pthread_cond_init(&workers->changed, &monotonic);
     (void)pthread_condattr_destroy(&monotonic);
     list_init(&workers->queue);
+    list_init(&workers->active);
     list_init(&workers->back);
+    workers->review = evtimer_new(base, on_review, workers);
     workers->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (workers->wake_fd >= 0)
         workers->wake = event_new(base, workers->wake_fd, EV_READ | EV_PERSIST, on_wake, workers);
-    if (!workers->wake || event_add(workers->wake, NULL) < 0) {
+    if (!workers->review || !workers->wake || event_add(workers->wake, NULL) < 0) {
         (void)workers_free(workers);
         return NULL;
     }
@@ -244,6 +264,7 @@ bool workers_free(struct workers *workers)
     bool gone = !workers->threads;
     (void)pthread_mutex_unlock(&workers->lock);
     event_drop(&workers->wake);
+    event_drop(&workers->review);
     if (gone) {
         close_fd(&workers->wake_fd);
         free(workers);

@@ -29,6 +29,7 @@ int actor_enter(struct actor *actor, struct arena *arena, const struct policy *p
     bound = true;
     if (!actor->resolved && resolve(actor, arena, policy, err) < 0)
         return -1;
+    fs_follow_by_text(actor->has_identity);
     if (!actor->has_identity || identity_borrow(&actor->identity, arena, &actor->loan) == 0)
         return 0;
     error_record_errno(err, errno, "switch to user %s", actor->user);

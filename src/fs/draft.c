@@ -37,11 +37,11 @@ static int check_target(const struct draft *draft, struct error *err)
     if (place->exists && !options->supplant &&
         fs_need_regular(place->path, place->info.st_mode, err) < 0)
         return -1;
-    if (options->if_match && !(place->exists && etag_listed(options->if_match, &place->info)))
-        return error_set(err, ERROR_PRECONDITION_FAILED, "%.300s %s (If-Match)", place->path,
-                         place->exists ? "has changed" : "does not exist");
+    if (etag_check_match(options->if_match, place->path, place->exists ? &place->info : NULL, err) <
+        0)
+        return -1;
     if (options->if_none_match && place->exists &&
-        etag_listed(options->if_none_match, &place->info))
+        etag_listed(options->if_none_match, &place->info, true))
         return error_set(err, ERROR_PRECONDITION_FAILED, "%.300s exists (If-None-Match)",
                          place->path);
     if (place->exists && !options->supplant && check_writable(place) < 0 && errno != ENOENT)
@@ -70,6 +70,7 @@ int draft_open(struct draft *draft, const struct fs *fs, struct place *place,
     *draft = (struct draft){.place = *place, .fs = fs, .options = *options, .temp = TEMP_NONE};
     *place = PLACE_NONE;
     place = &draft->place;
+    draft->inherits = place->exists && !options->supplant;
     bool private = place->exists || options->attributes.mode != NOT_SET;
 
     if ((!options->supplant && place_may_change(fs, place, err) < 0) ||
@@ -149,6 +150,8 @@ static void inherit_xattrs(const struct draft *draft)
     scoped_mem char *names = flistxattr(old, NULL, 0) > 0 ? malloc(2 * MAX_XATTR_BYTES) : NULL;
     ssize_t total = names ? flistxattr(old, names, MAX_XATTR_BYTES) : 0;
 
+    /* It may have the folder's default, which the old file need not have had. */
+    (void)fremovexattr(draft->temp.fd, "system.posix_acl_access");
     for (ssize_t at = 0; at < total; at += (ssize_t)strlen(names + at) + 1) {
         char *value = names + MAX_XATTR_BYTES;
         ssize_t len = fgetxattr(old, names + at, value, MAX_XATTR_BYTES);
@@ -165,7 +168,7 @@ static int dress(const struct draft *draft)
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, draft->options.modified};
     int fd = draft->temp.fd;
 
-    if (draft->place.exists && !draft->options.supplant) {
+    if (draft->inherits) {
         attributes.uid = attributes.uid == NOT_SET ? old->st_uid : attributes.uid;
         attributes.gid = attributes.gid == NOT_SET ? old->st_gid : attributes.gid;
         attributes.mode = attributes.mode == NOT_SET ? old->st_mode & 07777 : attributes.mode;
@@ -211,7 +214,10 @@ static int write_in_place(struct draft *draft, struct error *err)
                 (errno == ENOSPC || errno == EDQUOT || errno == EFBIG);
     if (full || attributes_set(fd, options->attributes) < 0 || pour(draft, fd) < 0) {
         (void)write_failed(draft, err);
-        if (full || options->append)
+        /* Takes back a part that was appended. A cut at the present size frees what was reserved.
+         */
+        bool appended = options->append && lseek(fd, 0, SEEK_CUR) > 0;
+        if (appended || (full && fstat(fd, &old) == 0))
             (void)!ftruncate(fd, old.st_size);
         return -1;
     }
@@ -223,12 +229,9 @@ static int write_in_place(struct draft *draft, struct error *err)
     return fstat(fd, &place->info) < 0 ? write_failed(draft, err) : 0;
 }
 
-static int sync_folder(int dir)
+int draft_sync(struct draft *draft, struct error *err)
 {
-    scoped_fd int fd = fs_open(dir, ".", O_RDONLY | O_DIRECTORY);
-
-    /* One that may be written but not read cannot be synced. */
-    return fd >= 0 && fsync(fd) < 0 && errno != EINVAL ? -1 : 0;
+    return fsync(draft->temp.fd) < 0 ? write_failed(draft, err) : 0;
 }
 
 /* Whether a write in place may work where the rename has failed with this. */
@@ -246,6 +249,7 @@ static int try_commit(struct draft *draft, struct error *err)
     struct place *place = &draft->place;
 
     draft->created = !place->exists;
+    draft->inherits |= place->exists && !options->supplant;
     if (draft->kept != DRAFT_BESIDE ||
         (place->exists && !options->supplant && (options->append || place->info.st_nlink > 1)))
         return write_in_place(draft, err);
@@ -253,8 +257,8 @@ static int try_commit(struct draft *draft, struct error *err)
     if (dress(draft) < 0)
         return place->exists && !options->supplant ? write_in_place(draft, err)
                                                    : write_failed(draft, err);
-    if (options->sync && fsync(draft->temp.fd) < 0)
-        return write_failed(draft, err);
+    if (options->sync && draft_sync(draft, err) < 0)
+        return -1;
     if (temp_publish(&draft->temp, draft->fs, place->dir, place->name, place->exists) < 0) {
         if (errno == EEXIST)
             return 1;
@@ -262,7 +266,7 @@ static int try_commit(struct draft *draft, struct error *err)
                                                     : write_failed(draft, err);
     }
     draft->atomic = true;
-    if ((options->sync && sync_folder(place->dir) < 0) || fstat(draft->temp.fd, &place->info) < 0)
+    if ((options->sync && place_sync(place) < 0) || fstat(draft->temp.fd, &place->info) < 0)
         return write_failed(draft, err);
     return 0;
 }

@@ -10,6 +10,7 @@
 
 struct stage {
     struct buf held;
+    size_t replaced; /* so many of its first bytes are held only to find a match that overlaps */
     uint64_t found;
 };
 
@@ -45,12 +46,12 @@ static int pass_on(struct editor *editor, size_t index, bool all, struct error *
 {
     const struct edit *edit = &editor->request->edits[index];
     struct stage *stage = &editor->stages[index];
-    char *at = buf_string(&stage->held);
+    char *from = buf_string(&stage->held);
 
-    if (!at)
+    if (!from)
         return error_no_memory(err);
-    char *end = at + stage->held.len;
-    for (char *hit; (hit = memmem(at, (size_t)(end - at), edit->old.data, edit->old.len));) {
+    char *end = from + stage->held.len, *at = from + stage->replaced;
+    for (char *hit; (hit = memmem(from, (size_t)(end - from), edit->old.data, edit->old.len));) {
         if (stage->found++ && !edit->all)
             return error_set(err, ERROR_CONFLICT,
                              "edits[%zu]: old is in the file more than once; give more of the text "
@@ -60,12 +61,13 @@ static int pass_on(struct editor *editor, size_t index, bool all, struct error *
             feed(editor, index + 1, edit->new.data, edit->new.len, err) < 0)
             return -1;
         at = hit + edit->old.len;
+        from = edit->all ? at : hit + 1;
     }
-    size_t rest = (size_t)(end - at), kept = all ? 0 : min_of(rest, edit->old.len - 1);
-    if (feed(editor, index + 1, at, rest - kept, err) < 0)
+    char *kept = end - (all ? 0 : min_of((size_t)(end - from), edit->old.len - 1));
+    if (at < kept && feed(editor, index + 1, at, (size_t)(kept - at), err) < 0)
         return -1;
-    memmove(stage->held.data, end - kept, kept);
-    stage->held.len = kept;
+    stage->replaced = at > kept ? (size_t)(at - kept) : 0;
+    memmove(stage->held.data, kept, stage->held.len = (size_t)(end - kept));
     return fs_go_on(editor->draft->fs, err);
 }
 
@@ -145,6 +147,7 @@ int edit_file(const struct fs *fs, const char *path, const struct edit_request *
     struct stat info;
 
     options.if_match = request->if_match;
+    options.if_none_match = request->if_none_match;
     if (check_request(request, err) < 0 ||
         place_find(&place, path, PLACE_FOLLOW | PLACE_EXISTING, err) < 0 ||
         draft_open(draft, fs, &place, &options, err) < 0 || draft_lock(draft, err) < 0)

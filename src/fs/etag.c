@@ -22,7 +22,7 @@ const char *etag_of(const struct stat *info, char tag[ETAG_SIZE])
     return tag;
 }
 
-bool etag_listed(const char *header, const struct stat *info)
+bool etag_listed(const char *header, const struct stat *info, bool weak)
 {
     static const char separators[] = ", \t\"";
     char tag[ETAG_SIZE];
@@ -30,12 +30,22 @@ bool etag_listed(const char *header, const struct stat *info)
 
     if (strcmp(header, "*") == 0)
         return true;
-    for (size_t len; *(header += strspn(header, separators)); header += len) {
+    for (size_t len, counts = true; *(header += strspn(header, separators)); header += len) {
         len = strcspn(header, separators);
-        if (len == tag_len && memcmp(header, tag + 1, len) == 0)
+        if (counts && len == tag_len && memcmp(header, tag + 1, len) == 0)
             return true;
+        counts = weak || strncmp(header, "W/", 2) != 0;
     }
     return false;
+}
+
+int etag_check_match(const char *header, const char *path, const struct stat *info,
+                     struct error *err)
+{
+    if (!header || (info && etag_listed(header, info, false)))
+        return 0;
+    return error_set(err, ERROR_PRECONDITION_FAILED, "%.300s %s (If-Match)", path,
+                     info ? "has changed" : "does not exist");
 }
 
 void etag_renew(int fd, const struct stat *before)

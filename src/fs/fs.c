@@ -1,12 +1,16 @@
 #include "execd/fs/fs.h"
 
 #include <fcntl.h>
-#include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 
+#include "execd/base/codec.h"
 #include "execd/base/proc.h"
+
+static _Thread_local bool follows_by_text;
 
 int fs_go_on(const struct fs *fs, struct error *err)
 {
@@ -83,9 +87,80 @@ static bool step_into(int *held, int dir, const char *path, size_t len, int flag
     return (*held = next) >= 0;
 }
 
+void fs_follow_by_text(bool wanted)
+{
+    follows_by_text = wanted;
+}
+
+int fs_read_link(int dir, const char *name, char target[PATH_MAX])
+{
+    ssize_t len = readlinkat(dir, name, target, PATH_MAX - 1);
+    struct stat ignored;
+
+    /* The kernel may have a rule against this link, as in a sticky folder. */
+    if (len < 0 || (fstatat(dir, name, &ignored, 0) < 0 && errno == EACCES))
+        return -1;
+    target[len] = '\0';
+    return 0;
+}
+
+/* Whether the name is the daemon's own folder in /proc, and `rest` more than anyone may read there.
+ */
+static bool is_daemons_own(int dir, const char *name, const char *rest)
+{
+    static const char *const public[] = {"mounts", "mountinfo", "status", "cgroup", "limits", NULL};
+    struct statfs info;
+    char task[48];
+    uint64_t id;
+
+    if (!decimal_parse(name, &id) || fstatfs(dir, &info) < 0 || info.f_type != PROC_SUPER_MAGIC ||
+        choice_parse(public, rest) >= 0 || (strncmp(rest, "net", 3) == 0 && !strstr(rest, "..")))
+        return false;
+    (void)snprintf(task, sizeof task, "self/task/%.24s", name);
+    bool own = faccessat(dir, task, F_OK, 0) == 0;
+    errno = EACCES;
+    return own;
+}
+
+static int open_by_text(int dir, const char *path, int flags)
+{
+    scoped_mem char *text = strdup(path);
+    scoped_fd int held = -1;
+    char target[PATH_MAX], *at = text;
+
+    for (int links = 0; at;) {
+        if (*at == '/' && !step_into(&held, dir, "/", 1, 0))
+            return -1;
+        char *name = at + strspn(at, "/"), *rest = name + strcspn(name, "/");
+        bool last = !*rest;
+        int from = held >= 0 ? held : dir;
+        at = last ? rest : rest + strspn(rest, "/");
+        *rest = '\0';
+        if (is_daemons_own(from, name, at))
+            return -1;
+        if (*name && !(last && (flags & O_NOFOLLOW)) && fs_read_link(from, name, target) == 0) {
+            char *joined = NULL;
+            errno = ELOOP;
+            if (++links > FS_MAX_LINKS ||
+                asprintf(&joined, "%s%s%s", target, last ? "" : "/", at) < 0)
+                return -1;
+            free(text);
+            at = text = joined;
+        } else if (last) {
+            return openat(from, *name ? name : ".", flags | O_NOFOLLOW | O_CLOEXEC);
+        } else if (!step_into(&held, dir, name, strlen(name), O_NOFOLLOW)) {
+            return -1;
+        }
+    }
+    return -1;
+}
+
 int fs_open(int dir, const char *path, int flags)
 {
     scoped_fd int held = -1;
+
+    if (follows_by_text)
+        return open_by_text(dir, path, flags);
 
     while (strnlen(path, PATH_MAX) == PATH_MAX) {
         const char *slash = memrchr(path, '/', PATH_MAX - 1);

@@ -168,7 +168,7 @@ static void describe(struct grep *grep, struct grep_match *match)
     const char *start = memrchr(at - behind, '\n', behind), *end = memchr(at, '\n', ahead);
 
     start = start ? start + 1 : at - behind;
-    end = !end ? at + ahead : end - (end > at && end[-1] == '\r');
+    end = !end ? at + ahead : end - (end > start && end[-1] == '\r');
     count_lines(grep, scan->at);
     *match = (struct grep_match){scan->path, scan->line, .cut = end - start > GREP_TEXT_BYTES};
     if (match->cut) {

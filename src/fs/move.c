@@ -1,11 +1,11 @@
 #include "execd/fs/move.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 
 #include "execd/fs/reader.h"
 #include "execd/fs/remove.h"
+#include "name_lock.h"
 #include "plant.h"
 
 struct move {
@@ -14,6 +14,7 @@ struct move {
     struct place *to;
     bool overwrite;
     struct temp temp;
+    struct stat copy; /* what `temp` is */
 };
 
 static int failed(const struct move *move, int errnum, struct error *err)
@@ -47,14 +48,22 @@ static uint64_t fingerprint(const struct stat *info)
     return hash;
 }
 
-static int copy_entry(struct plant *plant, struct member_source *source, struct walk *walk,
-                      uint64_t *sum, struct error *err)
+static int into_itself(const struct move *move, struct error *err)
+{
+    return error_invalid(err, "%.200s cannot be moved into itself", move->from->path);
+}
+
+static int copy_entry(const struct move *move, struct plant *plant, struct member_source *source,
+                      struct walk *walk, uint64_t *sum, struct error *err)
 {
     struct member member;
     int result = member_read(source, walk, &member, err);
 
     if (result <= 0)
         return result;
+    /* Through a second mount. */
+    if (same_file(&source->info, &move->copy))
+        return into_itself(move, err);
     *sum += fingerprint(&source->info);
     member.attributes = attributes_of(&source->info);
     if ((result = plant_add(plant, &member, err)) <= 0)
@@ -78,7 +87,8 @@ static int go_through(const struct move *move, struct plant *plant, uint64_t *su
     while ((event = walk_next(&walk, err)) > 0) {
         if (event != WALK_ENTRY)
             continue;
-        found = plant ? copy_entry(plant, &source, &walk, sum, err) : walk_stat(&walk, &info, err);
+        found = plant ? copy_entry(move, plant, &source, &walk, sum, err)
+                      : walk_stat(&walk, &info, err);
         if (found < 0)
             return -1;
         *sum += found && !plant ? fingerprint(&info) : 0;
@@ -108,7 +118,8 @@ static int copy_folder(struct move *move, struct error *err)
     const struct timespec times[] = {move->from->info.st_atim, move->from->info.st_mtim};
     uint64_t copied = 0, now = 0;
 
-    if (temp_open_folder(&move->temp, move->fs, move->to->dir) < 0)
+    if (temp_open_folder(&move->temp, move->fs, move->to->dir) < 0 ||
+        fstat(move->temp.fd, &move->copy) < 0)
         return failed(move, errno, err);
     if (plant_open(&plant, move->fs, move->temp.fd, err) < 0 ||
         go_through(move, &plant, &copied, err) < 0 || plant_finish(&plant, err) < 0)
@@ -141,8 +152,8 @@ static int copy_file(const struct move *move, struct error *err)
 
     if (fd < 0 || place_at(&place, move->to->dir, move->to->name, move->to->path, err) < 0 ||
         draft_open(&draft, move->fs, &place, &options, err) < 0 ||
-        draft_copy(&draft, fd, err) < 0 || check_unchanged(move, err) < 0 ||
-        draft_commit(&draft, err) < 0)
+        draft_copy(&draft, fd, err) < 0 || draft_sync(&draft, err) < 0 ||
+        check_unchanged(move, err) < 0 || draft_commit(&draft, err) < 0)
         return err->code == ERROR_PRECONDITION_FAILED ? failed(move, EEXIST, err) : -1;
     return 0;
 }
@@ -161,7 +172,22 @@ static int copy_special(const struct move *move, struct error *err)
         return failed(move, errno, err);
     if (plant_open(&plant, move->fs, move->to->dir, err) < 0)
         return -1;
+    plant.exclusive = !move->overwrite;
     return plant_add(&plant, &member, err);
+}
+
+/* To stop now would leave two. The daemon's own writers wait, so that none is answered in vain. */
+static int remove_source(const struct move *move, struct error *err)
+{
+    __attribute__((cleanup(name_lock_release))) struct name_lock lock = {0};
+    struct fs to_the_end = fs_uncancelled(move->fs);
+    const struct place *from = move->from;
+
+    if (place_sync(move->to) < 0)
+        return failed(move, errno, err);
+    if (name_lock_take(&lock, &to_the_end, from, err) < 0 || check_unchanged(move, err) < 0)
+        return -1;
+    return remove_tree(&to_the_end, from->dir, from->name, from->path, err);
 }
 
 static int move_by_copy(struct move *move, struct error *err)
@@ -175,36 +201,43 @@ static int move_by_copy(struct move *move, struct error *err)
         return failed(move, is_dir ? ENOTDIR : EISDIR, err);
     if (is_dir && fstat(from->dir, &folder) == 0 && folder.st_dev != from->info.st_dev)
         return failed(move, EBUSY, err);
-    /* Through two mounts of one folder, removing the source would remove the copy. */
-    if (to->exists && same_file(&from->info, &to->info))
-        return error_invalid(err, "%.200s and %.200s are the same file", from->path, to->path);
-    if (fs_check_access(from->dir, ".", W_OK) < 0 && errno != ENOSYS)
-        return failed(move, errno, err);
-
     int copied = is_dir                        ? copy_folder(move, err)
                  : S_ISREG(from->info.st_mode) ? copy_file(move, err)
                                                : copy_special(move, err);
     temp_done(&move->temp, move->fs);
     if (copied < 0)
         return -1;
-    /* To stop now would leave two. */
-    struct fs to_the_end = fs_uncancelled(move->fs);
-    if (remove_tree(&to_the_end, from->dir, from->name, from->path, err) < 0)
-        return error_wrap(err, "%.200s is whole, but the source remains", to->path);
-    return 0;
+    return remove_source(move, err) < 0
+               ? error_wrap(err, "%.200s is made, but the source remains", to->path)
+               : 0;
+}
+
+/* A link onto what it leads to would destroy that, and so would a copy between two mounts. */
+static bool is_onto_itself(const struct place *from, const struct place *to)
+{
+    struct stat followed;
+
+    return to->exists &&
+           (same_file(&from->info, &to->info) ||
+            (fstatat(from->dir, from->name, &followed, 0) == 0 && same_file(&followed, &to->info)));
 }
 
 int move_place(const struct fs *fs, const struct place *from, struct place *to, bool overwrite,
                struct error *err)
 {
-    struct move move = {fs, from, to, overwrite, TEMP_NONE};
+    struct move move = {fs, from, to, overwrite, .temp = TEMP_NONE};
 
     if (place_may_unlink(fs, from, err) < 0 || place_may_unlink(fs, to, err) < 0)
         return -1;
     if (to->exists && !overwrite)
         return failed(&move, EEXIST, err);
     if (S_ISDIR(from->info.st_mode) && place_lies_in(to, &from->info))
-        return error_invalid(err, "%.200s cannot be moved into itself", from->path);
+        return into_itself(&move, err);
+    if (is_onto_itself(from, to))
+        return error_invalid(err, "%.200s and %.200s are the same file", from->path, to->path);
+    /* Before anything is made or copied. */
+    if (fs_check_access(from->dir, ".", W_OK) < 0 && errno != ENOSYS)
+        return failed(&move, errno, err);
     if (place_make_parents(to, NO_ATTRIBUTES, err) < 0)
         return -1;
     if ((overwrite ? renameat : rename_exclusive)(from->dir, from->name, to->dir, to->name) < 0 &&

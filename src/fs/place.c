@@ -1,10 +1,7 @@
 #include "execd/fs/place.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <string.h>
-
-#define MAX_LINKS 40
 
 bool same_file(const struct stat *a, const struct stat *b)
 {
@@ -80,15 +77,8 @@ static int look(struct place *place)
 static int follow(struct place *place)
 {
     char target[PATH_MAX];
-    struct stat ignored;
-
-    /* The kernel may have a rule against this link, as in a sticky folder. */
-    if (fstatat(place->dir, place->name, &ignored, 0) < 0 && errno == EACCES)
-        return EACCES;
-    ssize_t len = readlinkat(place->dir, place->name, target, sizeof target - 1);
-    if (len < 0)
+    if (fs_read_link(place->dir, place->name, target) < 0)
         return errno == EINVAL || errno == ENOENT ? 0 : errno; /* it has just been replaced */
-    target[len] = '\0';
     return locate(place, target);
 }
 
@@ -111,7 +101,7 @@ int place_find(struct place *place, const char *path, int flags, struct error *e
     for (int links = 0; !errnum && !(errnum = look(place)); links++) {
         if (!(flags & PLACE_FOLLOW) || !place->exists || !S_ISLNK(place->info.st_mode))
             break;
-        errnum = links == MAX_LINKS ? ELOOP : follow(place);
+        errnum = links == FS_MAX_LINKS ? ELOOP : follow(place);
     }
     if (!errnum && !place->exists && ((flags & PLACE_EXISTING) || !can_be_made(place)))
         errnum = ENOENT;
@@ -258,7 +248,23 @@ int place_make_parents(struct place *place, struct attributes owner, struct erro
                             place->path);
         close_fd(&place->dir);
         place->dir = next;
+        place->made++;
         place->missing += len + strspn(place->missing + len, "/");
+    }
+    return 0;
+}
+
+int place_sync(const struct place *place)
+{
+    scoped_fd int dir = fs_open(place->dir, ".", O_RDONLY | O_DIRECTORY);
+
+    /* One that may be written but not read cannot be synced. */
+    for (size_t up = 0; dir >= 0 && up <= place->made; up++) {
+        if (fsync(dir) < 0 && errno != EINVAL)
+            return -1;
+        int above = fs_open(dir, "..", O_RDONLY | O_DIRECTORY);
+        close_fd(&dir);
+        dir = above;
     }
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "plant.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
@@ -156,13 +157,36 @@ static int add_folder(struct plant *plant, const struct place *place, const stru
     return 0;
 }
 
+/* What replaces something is made under another name first, so that a failure takes nothing away.
+ */
+static const char *name_to_make(const struct place *place, char temp[TEMP_NAME_SIZE],
+                                struct error *err)
+{
+    if (!place->exists)
+        return place->name;
+    return temp_name_unlocked(temp, err) < 0 ? NULL : temp;
+}
+
+static int put_in_place(const struct plant *plant, const struct place *place, const char *made,
+                        struct error *err)
+{
+    if (!place->exists || ((!S_ISDIR(place->info.st_mode) || clear(place) == 0) &&
+                           renameat(place->dir, made, place->dir, place->name) == 0))
+        return 0;
+    (void)failed(plant, errno, err);
+    (void)unlinkat(place->dir, made, 0);
+    return -1;
+}
+
 static int add_hard_link(struct plant *plant, const struct place *place, const char *same_as,
                          struct error *err)
 {
     scoped_buf struct buf source = {0};
+    char temp[TEMP_NAME_SIZE];
+    const char *made = name_to_make(place, temp, err);
     struct stat info;
 
-    if (tidy_name(same_as, &source, err) < 0)
+    if (!made || tidy_name(same_as, &source, err) < 0)
         return -1;
     const char *name = source.data + folder_length(&source);
     scoped_fd int dir = fs_open_beneath(plant->root, source.data, folder_length(&source));
@@ -174,9 +198,9 @@ static int add_hard_link(struct plant *plant, const struct place *place, const c
                                   : failed(plant, errno, err);
     if (place->exists && same_file(&info, &place->info))
         return 0;
-    if (clear(place) < 0 || linkat(dir, name, place->dir, place->name, 0) < 0)
+    if (linkat(dir, name, place->dir, made, 0) < 0)
         return failed(plant, errno, err);
-    return 0;
+    return put_in_place(plant, place, made, err);
 }
 
 static int add_special(struct plant *plant, const struct place *place, const struct member *member,
@@ -184,17 +208,20 @@ static int add_special(struct plant *plant, const struct place *place, const str
 {
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, member->modified};
     struct attributes attributes = member->attributes;
+    char temp[TEMP_NAME_SIZE];
+    const char *made = name_to_make(place, temp, err);
 
-    if (clear(place) < 0 ||
-        (member->type == S_IFLNK
-             ? symlinkat(member->target, place->dir, place->name)
-             : mknodat(place->dir, place->name, member->type | 0600, member->device)) < 0)
+    if (!made)
+        return -1;
+    if ((member->type == S_IFLNK
+             ? symlinkat(member->target, place->dir, made)
+             : mknodat(place->dir, made, member->type | 0600, member->device)) < 0)
         return failed(plant, errno, err);
-    scoped_fd int fd = fs_open(place->dir, place->name, O_PATH | O_NOFOLLOW);
+    scoped_fd int fd = fs_open(place->dir, made, O_PATH | O_NOFOLLOW);
     attributes.mode = member->type == S_IFLNK ? NOT_SET : attributes.mode;
     (void)attributes_set(fd, attributes);
-    (void)utimensat(place->dir, place->name, times, AT_SYMLINK_NOFOLLOW);
-    return 0;
+    (void)utimensat(place->dir, made, times, AT_SYMLINK_NOFOLLOW);
+    return put_in_place(plant, place, made, err);
 }
 
 int plant_add(struct plant *plant, const struct member *member, struct error *err)
@@ -211,6 +238,8 @@ int plant_add(struct plant *plant, const struct member *member, struct error *er
     if (go_to(plant, len, err) < 0 || place_at(&place, last_level(plant)->step.fd,
                                                plant->name.data + len, plant->name.data, err) < 0)
         return -1;
+    if (place.exists && plant->exclusive)
+        return failed(plant, EEXIST, err);
     if (member->same_as)
         return add_hard_link(plant, &place, member->same_as, err);
     if (member->type == S_IFDIR)

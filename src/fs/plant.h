@@ -11,6 +11,8 @@
 struct plant {
     struct draft draft; /* of a regular file: the caller fills and commits it */
 
+    bool exclusive; /* a name in use is an error */
+
     /* Private. */
     const struct fs *fs;
     int root;

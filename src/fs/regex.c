@@ -10,6 +10,8 @@
 /* About a millisecond. */
 #define TURN_STEPS 200000
 #define NO_CHARACTER UINT32_MAX
+/* The CR of a CRLF, which only a pattern that spells it out can match. */
+#define LINE_RETURN (UINT32_MAX - 1)
 
 /* A place between two characters. */
 struct position {
@@ -68,8 +70,11 @@ static bool in_ranges(const struct regex *regex, const struct regex_step *step, 
     for (int i = 0; i < step->count; i++) {
         const struct regex_range *range =
             (struct regex_range *)regex->ranges.data + step->value + i;
-        if (range->named < 0 ? character >= range->low && character <= range->high
-                             : charset_has((enum charset)range->named, character) != range->negated)
+        if (character == LINE_RETURN
+                ? step->op == REGEX_SET && range->named < 0 && range->low == '\r'
+            : range->named < 0
+                ? character >= range->low && character <= range->high
+                : charset_has((enum charset)range->named, character) != range->negated)
             return true;
     }
     return false;
@@ -79,7 +84,9 @@ static bool in_ranges(const struct regex *regex, const struct regex_step *step, 
 static bool accepts(const struct regex *regex, const struct regex_step *step, uint32_t character)
 {
     if (step->op == REGEX_CHARACTER)
-        return character == (uint32_t)step->value;
+        return (character == LINE_RETURN ? '\r' : character) == (uint32_t)step->value;
+    if (character == LINE_RETURN)
+        return in_ranges(regex, step, character);
     bool found = in_ranges(regex, step, character) ||
                  (regex->ignore_case && in_ranges(regex, step, charset_upper(character)));
     return found == (step->op == REGEX_SET);
@@ -99,7 +106,11 @@ static bool advance(struct regex *regex, const struct position *where, uint32_t 
         memset(regex->seen, 0, step_count(regex) * sizeof *regex->seen);
         regex->round = 1;
     }
-    for (*top++ = 0; regex->waiting_count;)
+    /* Nothing begins inside a line's end. */
+    if (!where || !where->at || where->at == where->text.len ||
+        memcmp(where->text.data + where->at - 1, "\r\n", 2) != 0)
+        *top++ = 0;
+    while (regex->waiting_count)
         *top++ = waiting[--regex->waiting_count];
     while (top > stack) {
         int index = *--top;
@@ -160,11 +171,11 @@ bool regex_search(struct regex *regex, struct bytes text, size_t *at, size_t sto
         }
         const char *next = text.data + where.at;
         size_t len = utf8_decode(next, text.len - where.at, &character);
-        /* A line's end is one thing, with or without its carriage return. */
-        if (*next == '\r' && holds(REGEX_LINE_END, &where))
-            len++;
-        bool ends = next[len - 1] == '\n';
-        matched = advance(regex, &where, ends ? NO_CHARACTER : fold(regex, character), &work);
+        if (*next == '\n' || (*next == '\r' && holds(REGEX_LINE_END, &where)))
+            character = *next == '\n' ? NO_CHARACTER : LINE_RETURN;
+        else
+            character = fold(regex, character);
+        matched = advance(regex, &where, character, &work);
         where.at += matched ? 0 : len;
         /* A turn must not end here, or the end of the text would be left untried. */
         work = where.at == text.len ? 0 : work;

@@ -2,21 +2,20 @@
 
 #include <fcntl.h>
 
+#include "execd/fs/etag.h"
 #include "execd/fs/walk.h"
+#include "name_lock.h"
 
 /* Go's module cache and unpacked archives have folders that their owner cannot write. */
-static int unlink_inside(const struct walk *walk, int flags)
+static void open_up(int dir, const char *name)
 {
+    uid_t self = geteuid();
+    scoped_fd int fd = self ? fs_open(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW) : -1;
     struct stat info;
 
-    if (unlinkat(walk->dir, walk->name, flags) == 0 || errno == ENOENT)
-        return 0;
-    int errnum = errno;
-    if (errnum == EACCES && fstat(walk->dir, &info) == 0 && !(info.st_mode & S_IWUSR) &&
-        fchmod(walk->dir, info.st_mode | S_IRWXU) == 0)
-        return unlinkat(walk->dir, walk->name, flags);
-    errno = errnum;
-    return -1;
+    if (fd >= 0 && fstat(fd, &info) == 0 && info.st_uid == self && (~info.st_mode & S_IRWXU))
+        (void)attributes_set(
+            fd, (struct attributes){NOT_SET, NOT_SET, (info.st_mode & 07777) | S_IRWXU});
 }
 
 int remove_tree(const struct fs *fs, int dir, const char *name, const char *path, struct error *err)
@@ -31,11 +30,15 @@ int remove_tree(const struct fs *fs, int dir, const char *name, const char *path
     /* A folder that could not go even when empty is left whole. A mount point is emptied. */
     if (errno != ENOTEMPTY && errno != EEXIST && errno != EBUSY)
         return fs_errno(err, errno, "remove %s", path);
+    open_up(dir, name);
     if (walk_open_at(&walk, fs, dir, name, path, &all, err) < 0)
         return -1;
     while ((event = walk_next(&walk, err)) > 0) {
-        bool due = event == WALK_LEFT || (event == WALK_ENTRY && walk.type != DT_DIR);
-        if (due && unlink_inside(&walk, event == WALK_LEFT ? AT_REMOVEDIR : 0) < 0)
+        if (event == WALK_ENTRY && walk.type == DT_DIR)
+            open_up(walk.dir, walk.name);
+        else if (event != WALK_PASSED &&
+                 unlinkat(walk.dir, walk.name, event == WALK_LEFT ? AT_REMOVEDIR : 0) < 0 &&
+                 errno != ENOENT)
             return fs_errno(err, errno, "remove %s", walk.path);
     }
     if (event == WALK_END && unlinkat(dir, name, AT_REMOVEDIR) < 0 && errno != ENOENT)
@@ -54,4 +57,16 @@ int remove_place(const struct fs *fs, const struct place *place, bool recursive,
     if (unlinkat(place->dir, place->name, is_dir ? AT_REMOVEDIR : 0) < 0)
         return fs_errno(err, errno, "remove %s", place->path);
     return 0;
+}
+
+int remove_place_if(const struct fs *fs, struct place *place, bool recursive, const char *if_match,
+                    struct error *err)
+{
+    __attribute__((cleanup(name_lock_release))) struct name_lock lock = {0};
+
+    if (if_match &&
+        (name_lock_take(&lock, fs, place, err) < 0 || place_refresh(place, err) < 0 ||
+         etag_check_match(if_match, place->path, place->exists ? &place->info : NULL, err) < 0))
+        return -1;
+    return remove_place(fs, place, recursive, err);
 }

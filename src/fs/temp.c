@@ -7,9 +7,12 @@
 #include <sys/syscall.h>
 
 #include "execd/base/codec.h"
+#include "execd/base/random.h"
 #include "execd/fs/remove.h"
 
 #define MAX_SLOTS 8192
+/* Every writer looks at so many names, since those before a stale one may be free again. */
+#define FIRST_SLOTS 8
 /* How far past a stale name to look for more. */
 #define SWEEP_SLOTS 32
 #define NO_REPLACE 1
@@ -28,6 +31,16 @@ enum temp_purpose temp_purpose_of(const char *name)
         !decimal_parse(name + strlen(TEMP_PREFIX), &slot))
         return TEMP_NOT_OURS;
     return slot % 2 ? TEMP_IS_NEW : TEMP_REPLACES;
+}
+
+int temp_name_unlocked(char name[TEMP_NAME_SIZE], struct error *err)
+{
+    uint32_t number;
+
+    if (random_fill(&number, sizeof number, err) < 0)
+        return -1;
+    (void)snprintf(name, TEMP_NAME_SIZE, TEMP_PREFIX "%u", (number | MAX_SLOTS) & ~1U);
+    return 0;
 }
 
 int rename_exclusive(int from_dir, const char *from, int to_dir, const char *to)
@@ -108,9 +121,9 @@ static int create(struct temp *temp, enum temp_kind kind, int dir, mode_t mode)
     return 0;
 }
 
-static void sweep(struct temp *temp, const struct fs *fs, int dir, int slot)
+static void sweep(struct temp *temp, const struct fs *fs, int dir, int slot, int last)
 {
-    for (int last = slot; slot <= last && slot < MAX_SLOTS; slot++) {
+    for (; slot <= last && slot < MAX_SLOTS; slot++) {
         name_slot(temp, slot);
         if (clear_if_stale(fs, dir, temp->name))
             last = slot + SWEEP_SLOTS;
@@ -124,7 +137,6 @@ static int take_slot(struct temp *temp, const struct fs *fs, enum temp_kind kind
 
     if (own_dir < 0)
         return -1;
-    sweep(temp, fs, dir, !purpose);
     for (int slot = purpose; slot < MAX_SLOTS; slot += 2) {
         name_slot(temp, slot);
         if (create(temp, kind, dir, mode) == 0) {
@@ -133,7 +145,7 @@ static int take_slot(struct temp *temp, const struct fs *fs, enum temp_kind kind
         }
         if (errno != EEXIST)
             return -1;
-        sweep(temp, fs, dir, slot);
+        sweep(temp, fs, dir, slot, slot);
     }
     errno = EAGAIN;
     return -1;
@@ -144,6 +156,7 @@ int temp_open_file(struct temp *temp, const struct fs *fs, int dir, mode_t mode,
 {
     char path[FD_PATH_SIZE];
 
+    sweep(temp, fs, dir, 0, FIRST_SLOTS - 1);
     if (fs_fd_path(dir, path))
         temp->fd = openat(dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
     return temp->fd >= 0 ? 0 : take_slot(temp, fs, TEMP_FILE, dir, mode, purpose);
@@ -151,6 +164,7 @@ int temp_open_file(struct temp *temp, const struct fs *fs, int dir, mode_t mode,
 
 int temp_open_folder(struct temp *temp, const struct fs *fs, int dir)
 {
+    sweep(temp, fs, dir, 0, FIRST_SLOTS - 1);
     return take_slot(temp, fs, TEMP_FOLDER, dir, 0700, TEMP_IS_NEW);
 }
 

@@ -24,6 +24,7 @@ enum search {
     SEARCH_FIRST,    /* silent; ends in WATCH_READY */
     SEARCH_OVERFLOW, /* silent; ends in WATCH_OVERFLOW */
     SEARCH_NEW,      /* reports what is in folders that were not watched */
+    SEARCH_OPENED,   /* the same, but only if the folder itself was not */
 };
 
 struct watch {
@@ -72,6 +73,22 @@ static int open_folder(const struct watch *watch, const char *folder)
     return root < 0 ? -1 : fs_open_beneath(root, folder, strlen(folder));
 }
 
+static bool is_at_its_path(const struct watch *watch, const struct watched *folder)
+{
+    scoped_fd int dir = open_folder(watch, folder->path);
+    struct stat info;
+
+    /* A lack of descriptors, or of rights, says nothing about where it is. */
+    return dir < 0 ? !fs_vanished(errno) : fstat(dir, &info) == 0 && watched_is(folder, &info);
+}
+
+static void end_with_root(struct watch *watch, struct watch_event *event)
+{
+    watch->ended = true;
+    *event = (struct watch_event){WATCH_REMOVE, show(watch, &watch->path, "", ""),
+                                  .is_dir = !watch->only};
+}
+
 /* A folder that has gone or is closed to the user cannot be watched, and ends nothing. */
 static int excuse(const struct error *err)
 {
@@ -87,7 +104,9 @@ static int begin_search(struct watch *watch, enum search search, const char *pat
     int is_new = dir < 0 ? fs_errno(err, errno, "watch %s", path)
                          : watch_table_add(&watch->table, dir, folder, path, err);
 
-    watch->search = search;
+    if (search == SEARCH_OPENED && is_new == 0)
+        return 0;
+    watch->search = search == SEARCH_OPENED ? SEARCH_NEW : search;
     watch->fresh.len = 0;
     buf_add_char(&watch->fresh, (char)(is_new > 0));
     if (is_new >= 0 && (!watch->recursive ||
@@ -109,6 +128,21 @@ static void end_search(struct watch *watch, struct watch_event *event)
     walk_done(&watch->walk);
 }
 
+/* A rename above it can bring a watched folder under an exclusion. */
+static void drop_hidden(struct watch *watch)
+{
+    struct walk *walk = &watch->walk;
+    struct error ignored;
+    struct stat info;
+
+    if (watch->search != SEARCH_NEW || watch->fresh.data[walk_level(walk)] ||
+        walk_stat(walk, &info, &ignored) <= 0)
+        return;
+    struct watched *folder = watch_table_find_folder(&watch->table, &info);
+    if (folder)
+        watch_table_drop_tree(&watch->table, folder);
+}
+
 static int search_on(struct watch *watch, struct watch_event *event, struct error *err)
 {
     struct walk *walk = &watch->walk;
@@ -123,6 +157,8 @@ static int search_on(struct watch *watch, struct watch_event *event, struct erro
         return 0;
     bool is_dir = walk->type == DT_DIR;
     if (is_hidden(watch, walk->path, is_dir)) {
+        if (is_dir)
+            drop_hidden(watch);
         walk_skip(walk);
         return 0;
     }
@@ -170,18 +206,12 @@ static void take_own_event(struct watch *watch, const struct inotify_event *raw,
                            struct watch_event *event)
 {
     struct watched *folder = watch_table_find(&watch->table, raw->wd);
-    struct stat info;
-
     watch->at += sizeof *raw + raw->len;
     if (folder && raw->wd == watch->root_number) {
-        watch->ended = true;
-        *event = (struct watch_event){WATCH_REMOVE, show(watch, &watch->path, "", ""),
-                                      .is_dir = !watch->only};
+        end_with_root(watch, event);
     } else if (folder && (raw->mask & IN_MOVE_SELF)) {
         /* If it has moved within the tree, the search of its new place has told us. */
-        scoped_fd int dir = open_folder(watch, folder->path);
-        if (dir < 0 || fstat(dir, &info) < 0 || info.st_dev != folder->device ||
-            info.st_ino != folder->inode)
+        if (!is_at_its_path(watch, folder))
             watch_table_drop_tree(&watch->table, folder);
     } else if (folder) {
         watch_table_drop(&watch->table, folder);
@@ -234,6 +264,10 @@ static int take_event(struct watch *watch, const struct inotify_event *raw,
                    ? 0
                    : begin_search(watch, SEARCH_OVERFLOW, *watch->root ? watch->root : "/", err);
     }
+    if (mask & IN_ATTRIB) {
+        const char *path = take(watch, raw, &watch->path);
+        return path && event->is_dir ? begin_search(watch, SEARCH_OPENED, path, err) : 0;
+    }
     if (mask & (IN_MOVE_SELF | IN_DELETE_SELF | IN_IGNORED | IN_UNMOUNT)) {
         take_own_event(watch, raw, event);
     } else if (mask & IN_MOVED_FROM) {
@@ -261,6 +295,10 @@ int watch_next(struct watch *watch, struct watch_event *event, struct error *err
     if (raw)
         return take_event(watch, raw, event, err);
     event->type = watch->ended ? WATCH_END : WATCH_QUIET;
+    /* No event tells that a folder above the root has been renamed. */
+    const struct watched *root = watch_table_find(&watch->table, watch->root_number);
+    if (!watch->ended && !watch->only && root && !is_at_its_path(watch, root))
+        end_with_root(watch, event);
     return 0;
 }
 
@@ -281,6 +319,8 @@ int watch_open(struct watch **made, const struct fs *fs, const char *path, bool 
         return -1;
     if (S_ISDIR(place.info.st_mode)) {
         watch->recursive = recursive;
+        /* A folder that is closed to the user may be opened later. */
+        watch->table.more_events = recursive && geteuid() != 0 ? IN_ATTRIB : 0;
         if (begin_search(watch, SEARCH_FIRST, path, err) < 0)
             return -1;
     } else {

@@ -53,6 +53,20 @@ struct watched *watch_table_find(const struct watch_table *table, int number)
     return found && found->path ? found : NULL;
 }
 
+bool watched_is(const struct watched *watched, const struct stat *info)
+{
+    return watched->device == info->st_dev && watched->inode == info->st_ino;
+}
+
+struct watched *watch_table_find_folder(const struct watch_table *table, const struct stat *info)
+{
+    for (size_t i = 0; i < count_of(table); i++) {
+        if (items_of(table)[i].path && watched_is(&items_of(table)[i], info))
+            return &items_of(table)[i];
+    }
+    return NULL;
+}
+
 /* In batches, since each one moves the rest. */
 static void compact(struct watch_table *table)
 {
@@ -81,7 +95,8 @@ int watch_table_add(struct watch_table *table, int dir, const char *path, const 
     char by_fd[FD_PATH_SIZE];
     struct stat info;
     /* By descriptor where possible: that works at any depth, and means this very folder. */
-    int number = inotify_add_watch(table->fd, fs_fd_path(dir, by_fd) ? by_fd : shown, EVENTS);
+    int number = inotify_add_watch(table->fd, fs_fd_path(dir, by_fd) ? by_fd : shown,
+                                   EVENTS | table->more_events);
 
     if (number < 0 && errno == ENOSPC)
         return error_set(err, ERROR_NO_SPACE,

@@ -15,6 +15,7 @@ struct watched {
 /* Starts as {.fd = -1}. */
 struct watch_table {
     int fd;
+    uint32_t more_events; /* for inotify, beyond the changes that are reported */
     unsigned round;
     struct buf items; /* by number */
     size_t gone, path_bytes;
@@ -29,6 +30,9 @@ int watch_table_add(struct watch_table *table, int dir, const char *path, const 
                     struct error *err);
 /* Lasts until the table changes. */
 struct watched *watch_table_find(const struct watch_table *table, int number);
+/* Slow. */
+struct watched *watch_table_find_folder(const struct watch_table *table, const struct stat *info);
+bool watched_is(const struct watched *watched, const struct stat *info);
 void watch_table_drop(struct watch_table *table, struct watched *watched);
 /* Drops that folder and all below it. */
 void watch_table_drop_tree(struct watch_table *table, struct watched *watched);

@@ -198,7 +198,7 @@ static enum conn_timer timer_needed(const struct conn *conn, bool reading)
         return request->head_wire_bytes || !conn->served ? TIMER_HEAD : TIMER_NONE;
     if (!reading)
         return TIMER_WATCH;
-    return conn->state == CONN_BODY && !may_rest ? TIMER_BODY : TIMER_NONE;
+    return conn->state == CONN_BODY && !request->body_paused && !may_rest ? TIMER_BODY : TIMER_NONE;
 }
 
 static void arm_timer(struct conn *conn, enum conn_timer kind)

@@ -236,6 +236,13 @@ def test_what_is_no_archive_or_is_damaged(daemon, tmp_path):
     )
 
 
+@pytest.mark.parametrize("member", [("f", SYMLINK, "x" * 5000), ("f", HARDLINK, "dir")], ids=len)
+def test_link_that_cannot_be_made_takes_nothing_away(daemon, tmp_path, member):
+    before = picture(populate(tmp_path, {"f": "old", "dir/": ""}))
+    assert daemon.put(url("archive", tmp_path), tar_of(member)).status >= 400
+    assert picture(tmp_path) == before
+
+
 def test_client_that_leaves_halfway_spares_the_old_file(daemon, tmp_path):
     populate(tmp_path, {"large": "old"})
     data = tar_of(("dir", FOLDER, ""), ("dir/first", b""), ("large", b"x" * 10 * MIB))

@@ -90,9 +90,8 @@ def test_dead_mount_delays_nothing_else_nor_the_stop(start, tmp_path):
         tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
         return sum((stat(task.name) or "?")[0] == "D" for task in tasks)
 
-    for round_ in (1, 2):
-        requests = [daemon.send("GET", url("stat", tmp_path / "dead/f")) for _ in range(15)]
-        eventually(lambda expected=15 * round_: hanging() == expected)
-        serves(daemon, tmp_path / str(round_))
-        for request in requests:
-            request.close()
+    requests = [daemon.send("GET", url("stat", tmp_path / "dead/f")) for _ in range(40)]
+    eventually(lambda: hanging() == 40)
+    serves(daemon, tmp_path)
+    for request in requests:
+        request.close()

@@ -82,6 +82,14 @@ def test_delete(daemon, tmp_path):
     assert list(picture(tmp_path)) == ["full", "full/f"]
 
 
+def test_delete_heeds_if_match_and_a_trailing_slash(daemon, tmp_path):
+    path = file_url(tmp_path / "f")
+    tag = daemon.put(path, b"x").headers["ETag"]
+    daemon.delete(path, headers={"If-Match": '"old"'}).error(412, "PRECONDITION_FAILED")
+    daemon.delete(path + "/").error(404, "NOT_FOUND")
+    assert daemon.delete(path, headers={"If-Match": tag}).status == 204
+
+
 def test_recursive_delete_takes_any_tree_and_follows_no_link(daemon, tmp_path, deep):
     outside = populate(tmp_path / "outside", {"f": "kept"})
     varied_tree(tmp_path / "deep/varied")
@@ -133,6 +141,28 @@ def test_move_replaces_only_when_told_and_only_like_by_like(daemon, tmp_path, ta
     assert ((target / "f").read_text(), os.listdir(target / "empty")) == ("new", ["f"])
 
 
+def test_move_onto_itself_by_any_name_is_refused(daemon, tmp_path):
+    populate(tmp_path, {"real": "only"})
+    (tmp_path / "link").symlink_to("real")
+    os.link(tmp_path / "real", tmp_path / "twin")
+    for name in ("real", "link", "twin"):
+        reply = move(daemon, tmp_path / name, tmp_path / "real", overwrite=True)
+        assert "the same file" in reply.error(400, "INVALID_ARGUMENT")
+    assert (tmp_path / "real").read_text() == "only"
+
+
+def test_no_append_that_was_answered_is_lost_to_a_move(daemon, tmp_path, elsewhere):
+    source = populate(elsewhere, {"f": b"x" * 50 * MIB}) / "f"
+    for delay in range(0, 200, 40):
+        moving = daemon.send("POST", "/v1/move", {"from": str(source), "to": f"{tmp_path}/{delay}"})
+        daemon.run(f"sleep .{delay:03}")
+        assert daemon.put(file_url(source), b"<%d>" % delay, append="true").status < 300
+        status = moving.getresponse().status
+        holders = [path for path in (source, tmp_path / str(delay)) if path.exists()]
+        assert any(path.read_bytes().endswith(b"<%d>" % delay) for path in holders), status
+        source.write_bytes(b"x" * 50 * MIB)
+
+
 def test_move_keeps_holes_and_any_depth(daemon, tmp_path, elsewhere, deep):
     with (tmp_path / "deep/sparse").open("wb") as file:
         file.seek(1 << 33)
@@ -160,6 +190,19 @@ def test_move_between_two_mounts_of_one_folder_loses_nothing(start, tmp_path):
     daemon = start(wrapper=in_mount_namespace("mount --bind a b"))
     move(daemon, tmp_path / "a/f", tmp_path / "b/f", overwrite=True).error(400, "INVALID_ARGUMENT")
     assert (tmp_path / "a/f").read_text() == "only"
+    assert "into itself" in move(daemon, tmp_path / "a", tmp_path / "b/x").error(
+        400, "INVALID_ARGUMENT"
+    )
+
+
+@root
+def test_move_into_itself_through_a_mount(start, tmp_path):
+    populate(tmp_path, {"a/sub/": "", "b/": ""})
+    daemon = start(wrapper=in_mount_namespace("mount --bind a/sub b"))
+    assert "into itself" in move(daemon, tmp_path / "a", tmp_path / "b/x").error(
+        400, "INVALID_ARGUMENT"
+    )
+    assert os.listdir(tmp_path / "a/sub") == []
 
 
 def test_tree_that_is_written_during_a_move_stays(daemon, tmp_path, elsewhere):

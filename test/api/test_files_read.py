@@ -71,7 +71,8 @@ def test_ranges(daemon, tmp_path, size):
         refused.error(416, "RANGE_NOT_SATISFIABLE")
         assert refused.headers["Content-Range"] == f"bytes */{size}"
     assert get("bytes=0-0", **{"If-Range": reply.headers["ETag"]}).status == 206
-    assert get("bytes=0-0", **{"If-Range": '"old"'}).bytes() == content
+    for stale in ('"old"', "*", "W/" + reply.headers["ETag"]):
+        assert get("bytes=0-0", **{"If-Range": stale}).bytes() == content
 
 
 def test_etag(daemon, tmp_path):
@@ -81,6 +82,11 @@ def test_etag(daemon, tmp_path):
     for header in (tag, f'"other", W/{tag}', tag.strip('"'), "*"):
         reply = daemon.get(file_url(path), headers={"If-None-Match": header})
         assert (reply.bytes(304), reply.headers["ETag"]) == (b"", tag)
+    for weak in (f"W/{tag}", f'"a", W/{tag}'):
+        daemon.get(file_url(path), headers={"If-Match": weak}).error(412, "PRECONDITION_FAILED")
+    daemon.get("/v1/files/proc/version", headers={"If-Match": tag}).error(
+        412, "PRECONDITION_FAILED"
+    )
     path.write_text("bb")
     assert daemon.get(file_url(path), headers={"If-None-Match": tag}).bytes() == b"bb"
     daemon.get(file_url(path), headers={"If-Match": tag}).error(412, "PRECONDITION_FAILED")

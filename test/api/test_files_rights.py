@@ -83,6 +83,49 @@ def test_every_route_is_refused_what_the_user_may_not(daemon, shared):
     watch = Watch(daemon, shared, recursive="true", **who)
     populate(shared, {"closed/unseen": "", "seen": ""})
     assert watch.next() == "create seen"
+    closed.chmod(0o755)
+    assert [watch.next(), watch.next()] == ["create closed/f", "create closed/unseen"]
+
+
+def test_user_cannot_reach_what_the_daemon_has_open(daemon, tmp_path, shared):
+    tmp_path.chmod(0o700)
+    upload = Upload(daemon, file_url(populate(tmp_path, {"f": "secret"}) / "new"), 2).send(b"s")
+    (shared / "fds").symlink_to("/proc/self/fd")
+    worker = max(os.listdir(f"/proc/{daemon.pid}/task"), key=int)
+    paths = [
+        f"/proc/{own}/{name}"
+        for own in ("self", "thread-self", worker)
+        for name in ("cwd/f", "maps", "net/../maps")
+    ]
+    for number in os.listdir(f"/proc/{daemon.pid}/fd"):
+        paths += [f"/proc/self/fd/{number}", f"{shared}/fds/{number}/f"]
+    for path in paths:
+        daemon.get(file_url(path), user="1234").error(403, "FORBIDDEN")
+    assert (
+        daemon.get(url("dirs", "/proc"), depth=2, glob=f"{daemon.pid}/*", user="1234").json()[
+            "items"
+        ]
+        == []
+    )
+    for path in ("/proc/mounts", "/proc/net/dev"):
+        assert daemon.get(file_url(path), user="1234").bytes()
+    upload.leave()
+
+
+def test_links_lead_a_user_where_they_lead_anyone(daemon, shared):
+    populate(shared, {"a/b/f": "text"})
+    for name, target in {
+        "up": "a/b/..",
+        "abs": f"{shared}/up/",
+        "last": "abs//b/f",
+        "loop": "loop",
+    }.items():
+        (shared / name).symlink_to(target)
+    for path in ("last", "abs/b/../b/f", "last/x", "loop/x", "up", "gone/x", "a/b/f/.."):
+        plain, acted = (
+            daemon.get(f"/v1/files{shared}/{path}", **who) for who in ({}, {"user": "1234"})
+        )
+        assert (acted.status, acted.body) == (plain.status, plain.body)
 
 
 def test_the_files_own_permission_counts_and_its_owner_stays(daemon, shared):
@@ -113,6 +156,7 @@ def test_user_unpacks_closed_folders_twice_owns_them_and_removes_them(daemon, sh
         picture(source),
         {1234},
     )
+    (shared / "to/a").chmod(0)
     assert daemon.delete(file_url(shared / "to"), recursive="true", user="1234").status == 204
 
 

@@ -111,6 +111,20 @@ def test_stream_ends_with_its_root(daemon, tree, spoil):
     assert list(watch.events)[-1] == {"type": "remove", "path": str(tree), "directory": True}
 
 
+def test_stream_ends_when_a_folder_above_is_renamed(daemon, tree):
+    watch = Watch(daemon, tree / "sub", recursive="true")
+    (tree.rename(tree.parent / "other") / "sub/new").mkdir()
+    assert list(watch.events)[-1]["type"] == "remove"
+
+
+def test_rename_brings_a_folder_under_an_exclusion(daemon, tree):
+    watch = Watch(daemon, tree, recursive="true", exclude="new/deep")
+    (tree / "sub").rename(tree / "new")
+    assert watch.next() == "rename sub new"
+    populate(tree, {"new/deep/unseen": "", "new/seen": ""})
+    assert watch.next() == "create new/seen"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("reading", [False, True])
 def test_50000_creates_are_each_reported_or_an_overflow_is(daemon, tree, reading):

@@ -4,12 +4,13 @@ import os
 import random
 import shutil
 import signal
+import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.files import Upload, file_url, url
+from support.files import Upload, file_url, populate, url
 from support.system import MIB, PATIENCE, descriptors, eventually, in_mount_namespace
 
 root = pytest.mark.root
@@ -223,6 +224,33 @@ def test_killed_daemon_leaves_the_old_file_and_the_next_write_clears_its_litter(
     del uploads
 
 
+@pytest.mark.parametrize("name", [".execd-part-2", ".execd-part-7/tree/file"])
+def test_litter_is_cleared_whatever_its_number(writer, old, name):
+    populate(old.parent, {name: "", ".execd-part-mine": ""})
+    writer().put(file_url(old.parent / "new"), b"").json(201)
+    assert sorted(os.listdir(old.parent)) == [".execd-part-mine", "f", "new"]
+
+
+def test_file_that_is_removed_during_an_upload_comes_back_with_its_mode(daemon, old):
+    old.chmod(0o754)
+    upload = Upload(daemon, file_url(old), 1)
+    old.unlink()
+    assert upload.send(b"x").reply().json(201)["mode"] == "0754"
+
+
+def test_replacing_does_not_take_on_the_folders_default_acl(daemon, old):
+    # Owner, user 65534, group, mask and others, as (tag, rights, id).
+    entries = [(1, 7, -1), (2, 7, 65534), (4, 5, -1), (16, 7, -1), (32, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    os.setxattr(old.parent, "system.posix_acl_default", acl)
+    daemon.put(file_url(old), b"new").json()
+    daemon.put(file_url(old.parent / "new"), b"new").json(201)
+    assert (os.listxattr(old), os.listxattr(old.parent / "new")) == (
+        [],
+        ["system.posix_acl_access"],
+    )
+
+
 def test_upload_under_way_is_finished_at_shutdown(daemon, old):
     upload = Upload(daemon, file_url(old), 3).send(b"n")
     daemon.process.terminate()
@@ -296,6 +324,7 @@ def test_edit_that_fails_changes_nothing(daemon, old, edits, status, words):
 def test_edit_needs_its_file_and_its_etag(daemon, old):
     edit(daemon, old.parent / "a/gone", ("a", "b")).error(404, "NOT_FOUND")
     edit(daemon, old, ("o", "b"), headers={"If-Match": '"x"'}).error(412, "PRECONDITION_FAILED")
+    edit(daemon, old, ("o", "b"), headers={"If-None-Match": "*"}).error(412, "PRECONDITION_FAILED")
     assert edit(daemon, old, *[("old", "old")] * 1000).json()["replaced"] == 1000
 
 
@@ -314,6 +343,14 @@ def test_edits_agree_with_str_replace(daemon, old):
             expected = expected.replace(*edits[-1][:2])
         edit(daemon, old, *edits).json()
         assert old.read_text() == expected
+
+
+def test_match_that_overlaps_another_is_ambiguous_wherever_it_lies(daemon, old):
+    for before in range(4090, 4110):
+        old.write_text("x" * before + "}\n}\n}\n" + "x" * 9999)
+        assert "more than once" in edit(daemon, old, ("}\n}\n", "")).error(409, "CONFLICT")
+        edit(daemon, old, ("x}\n}", "y")).json()
+        assert old.read_text() == "x" * (before - 1) + "y\n}\n" + "x" * 9999
 
 
 def test_edits_at_once_all_count(daemon, old):

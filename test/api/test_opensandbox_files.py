@@ -22,6 +22,7 @@ def test_info_is_keyed_by_the_path_as_sent(start, tmp_path):
     sent = ["~/f", "./${NAME}", f"{tmp_path}/./$NAME", "link", "A$1.class", "."]
     infos = daemon.get("/files/info", path=sent).json()
     assert list(infos) == sent
+    assert daemon.get("/files/info", path=["f", "link", "f"]).bytes().count(b'"f":') == 1
     assert [info["path"] for info in infos.values()] == [
         str(tmp_path / name) for name in ["f"] * 3 + sent[3:]
     ]
@@ -109,6 +110,8 @@ def test_replace(daemon, tmp_path):
         ("*.c", "a.c dir.c/b.c"),
         ("**/*.c", "a.c dir.c/b.c"),
         ("dir.c/*.c", ""),
+        ("/a.c", ""),
+        ("./*", ""),
         ("{[^b].?,.*}", ".h a.c"),
         ("!x", "!x"),
     ],

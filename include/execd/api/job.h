@@ -18,10 +18,8 @@ enum job_need {
     JOB_AGAIN,
     JOB_INPUT,  /* it has used all of `input` */
     JOB_SOCKET, /* the next step gets `socket`, with room in it */
-    JOB_EVENT,  /* `event_fd` turning readable, or JOB_QUIET_MS passing */
+    JOB_EVENT,  /* `event_fd` turning readable, or `event_wait_ms` passing */
 };
-
-#define JOB_QUIET_MS 10000
 
 /* Kinds of work that hold much memory, or a thread, for as long as their client takes. */
 enum job_class {
@@ -57,6 +55,7 @@ struct job {
     struct bytes input;
     bool input_ended; /* nothing comes after this */
     int socket, event_fd;
+    uint64_t event_wait_ms;
 
     /* The reply. All but `out` is read when the first of it goes out. */
     int status;

@@ -5,11 +5,13 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 #include "execd/base/error.h"
 #include "execd/base/list.h"
 
-/* Threads that are parked, or whose work was cancelled and may hang on a dead mount, are extra. */
+/* Threads that are parked, or in one long call, as on a dead mount, are extra. */
 #define WORKERS_BUSY 16
 #define WORKERS_MAX 128
 
@@ -20,7 +22,7 @@ struct workers;
 struct work {
     void (*run)(struct work *work);     /* on a worker */
     void (*on_back)(struct work *work); /* on the loop, after `run` has returned or parked */
-    atomic_bool cancelled;
+    atomic_bool cancelled;              /* only tells the work, which comes back as always */
 
     /* Private. */
     struct list node;
@@ -30,6 +32,7 @@ struct work {
         WORK_RUNNING,
         WORK_PARKED
     } state;
+    uint64_t began_ms;
     bool excused;
 };
 
@@ -42,7 +45,6 @@ bool workers_free(struct workers *workers);
 
 /* Fails only while there has never been a thread, and none can be started. Wakes parked work. */
 int workers_submit(struct workers *workers, struct work *work, struct error *err);
-/* Only tells the work, which comes back as always. */
-void workers_cancel(struct workers *workers, struct work *work);
+
 /* From `run`, for code that cannot return halfway: goes back to the loop until the next submit. */
 void workers_park(struct workers *workers, struct work *work);

@@ -46,6 +46,7 @@ struct draft {
         DRAFT_ELSEWHERE,
         DRAFT_IN_MEMORY
     } kept;
+    bool inherits; /* there was an old file, at least at the start */
     uint64_t size, written;
     struct name_lock lock;
 };
@@ -63,5 +64,7 @@ int draft_write(struct draft *draft, const char *data, size_t len, struct error 
 void draft_extend(struct draft *draft, uint64_t size);
 /* All of a regular file, with its holes. */
 int draft_copy(struct draft *draft, int fd, struct error *err);
+/* The slow part of a commit with `sync`, for a caller that has something to check after it. */
+int draft_sync(struct draft *draft, struct error *err);
 int draft_commit(struct draft *draft, struct error *err);
 void draft_done(struct draft *draft);

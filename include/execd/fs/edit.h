@@ -13,8 +13,8 @@ struct edit {
 struct edit_request {
     const struct edit *edits; /* each works on the result of those before it */
     size_t count;
-    const char *if_match; /* or NULL */
-    bool may_miss;        /* text that is not there is no error */
+    const char *if_match, *if_none_match; /* or NULL */
+    bool may_miss;                        /* text that is not there is no error */
 };
 
 /* All or nothing. The draft, which needs draft_done, tells the outcome. */

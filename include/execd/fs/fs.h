@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <stdatomic.h>
 
 #include "execd/confine/policy.h"
@@ -30,6 +31,16 @@ void fs_classify(struct error *err);
 int fs_need_regular(const char *path, mode_t mode, struct error *err);
 /* Whether a name that was listed has since gone, or become something else. */
 bool fs_vanished(int errnum);
+
+/*
+ * The kernel opens the daemon's folder in /proc to all its threads, and the links there lead past
+ * closed folders. So for a thread that acts for a user, fs_open follows links by their text and
+ * keeps out of that folder.
+ */
+void fs_follow_by_text(bool wanted);
+/* Reads a link that may be followed. Returns -1 with errno set. */
+int fs_read_link(int dir, const char *name, char target[PATH_MAX]);
+#define FS_MAX_LINKS 40
 
 /* open(2) with close-on-exec, for a path of any length. Returns -1 with errno set. */
 int fs_open(int dir, const char *path, int flags);

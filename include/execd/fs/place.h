@@ -12,6 +12,7 @@ struct place {
     int dir;          /* O_PATH: the nearest folder on the way that exists */
     char *text;
     const char *missing; /* the folders from there to the name, or "" */
+    size_t made;         /* how many of those have been made since */
     const char *name;
     bool exists;
     struct stat info; /* if it exists */
@@ -53,6 +54,8 @@ int place_may_unlink(const struct fs *fs, const struct place *place, struct erro
 
 /* Makes the missing folders, with the owner and group of `owner`. */
 int place_make_parents(struct place *place, struct attributes owner, struct error *err);
+/* Puts its name on the disk, and those of the folders made for it. Returns -1 with errno set. */
+int place_sync(const struct place *place);
 /* mkdir -p. Returns 1 if the last was new, and only that one gets the mode. */
 int place_make_folder(const struct fs *fs, struct place *place, struct attributes attributes,
                       struct error *err);

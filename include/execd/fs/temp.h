@@ -13,6 +13,8 @@
 
 #define TEMP_PREFIX ".execd-part-"
 
+#define TEMP_NAME_SIZE (sizeof TEMP_PREFIX + 10)
+
 /* What a temporary name's number tells a watcher, by being even or odd. */
 enum temp_purpose {
     TEMP_REPLACES,
@@ -26,7 +28,7 @@ enum temp_purpose temp_purpose_of(const char *name);
 struct temp {
     int fd;
     int dir; /* that holds the name, or -1 while it has none */
-    char name[sizeof TEMP_PREFIX + 8];
+    char name[TEMP_NAME_SIZE];
 };
 
 #define TEMP_NONE ((struct temp){.fd = -1, .dir = -1})
@@ -40,5 +42,7 @@ int temp_publish(struct temp *temp, const struct fs *fs, int dir, const char *na
 /* Removes what was not published. */
 void temp_done(struct temp *temp, const struct fs *fs);
 
+/* For a link or a FIFO, which cannot be locked, and has this name only between two calls. */
+int temp_name_unlocked(char name[TEMP_NAME_SIZE], struct error *err);
 /* rename(2) that fails with EEXIST rather than replace. */
 int rename_exclusive(int from_dir, const char *from, int to_dir, const char *to);

@@ -1,4 +1,6 @@
 /* The file routes that take several paths. Each stops at its first failure, and undoes nothing. */
+#include <string.h>
+
 #include "execd/base/json_writer.h"
 #include "execd/fs/edit.h"
 #include "execd/fs/move.h"
@@ -60,6 +62,13 @@ static int find(struct item *item, int flags, struct error *err)
 
 static int run_info(struct item *item, struct error *err)
 {
+    const struct batch_args *args = item->job->args;
+
+    /* A key must not come twice. */
+    for (const char **earlier = args->paths.items; earlier != item->given; earlier++) {
+        if (strcmp(*earlier, path_of(item)) == 0)
+            return 0;
+    }
     if (find(item, PLACE_EXISTING, err) < 0)
         return -1;
     json_key(&item->job->out, path_of(item));

@@ -91,8 +91,10 @@ static int begin_search(struct listing *listing, struct place *root, struct erro
     const struct reading_args *args = job->args;
     const char *pattern = args->pattern ? args->pattern : "**";
 
-    /* This dialect's patterns cannot say no. */
-    if (*pattern == '!' && !(pattern = arena_join(job->arena, "", '\\', pattern)))
+    /* In this dialect a leading ! is a plain character, and a leading / or ./ fits no base name. */
+    if (*pattern == '!' || *pattern == '/' || strncmp(pattern, "./", 2) == 0)
+        pattern = arena_join(job->arena, "", *pattern == '!' ? '\\' : '/', pattern);
+    if (!pattern)
         return error_no_memory(err);
     if (globs_compile(job->arena, (struct strings){&pattern, 1}, &listing->names, err) < 0 ||
         scope_find(job, job->arena, args->path, PLACE_FOLLOW | PLACE_EXISTING, root, err) < 0)

@@ -83,6 +83,13 @@ static void done_writing(struct job *job)
     draft_done(&container_of(job, struct writing, job)->draft);
 }
 
+static int take_conditions(struct writing *writing, struct error *err)
+{
+    if (job_copy_header(&writing->job, "If-Match", &writing->options.if_match, err) < 0)
+        return -1;
+    return job_copy_header(&writing->job, "If-None-Match", &writing->options.if_none_match, err);
+}
+
 static int handle_write(struct call *call, const void *args, struct error *err)
 {
     static const struct job_kind kind = {sizeof(struct writing), step_write, done_writing,
@@ -101,19 +108,18 @@ static int handle_write(struct call *call, const void *args, struct error *err)
     options.append = given->append;
     options.sync = given->sync;
     struct writing *writing = file_job_new(call, args, &kind, err);
-    if (!writing || job_copy_header(&writing->job, "If-Match", &options.if_match, err) < 0 ||
-        job_copy_header(&writing->job, "If-None-Match", &options.if_none_match, err) < 0)
+    if (!writing)
         return -1;
     writing->options = options;
-    return 0;
+    return take_conditions(writing, err);
 }
 
 static int step_edit(struct job *job, struct error *err)
 {
     struct writing *writing = container_of(job, struct writing, job);
     const struct contents_args *args = job->args;
-    struct edit_request request = {args->edits.items, args->edits.count,
-                                   .if_match = writing->options.if_match};
+    struct edit_request request = {args->edits.items, args->edits.count, writing->options.if_match,
+                                   .if_none_match = writing->options.if_none_match};
     uint64_t replaced;
 
     if (edit_file(&job->fs, args->file.path, &request, &writing->draft, &replaced, err) < 0)
@@ -129,8 +135,7 @@ static int handle_edit(struct call *call, const void *args, struct error *err)
     static const struct job_kind kind = {sizeof(struct writing), step_edit, .done = done_writing};
     struct writing *writing = file_job_new(call, args, &kind, err);
 
-    return writing ? job_copy_header(&writing->job, "If-Match", &writing->options.if_match, err)
-                   : -1;
+    return writing ? take_conditions(writing, err) : -1;
 }
 
 static const struct field user_query[] = {USER_FIELD(struct contents_args), {0}};

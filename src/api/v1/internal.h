@@ -45,6 +45,7 @@ struct output_query {
               .fallback = FIELD_ABSENT)
 
 /* events.c */
+#define PING_MS 10000
 #define NO_EVENT_ID UINT64_MAX
 extern const char *const format_types[];
 void event_open_as(struct buf *out, enum format format, const char *type, uint64_t id);

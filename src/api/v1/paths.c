@@ -14,6 +14,12 @@ struct path_args {
     struct bytes from_base64, to_base64;
 };
 
+struct deleting {
+    struct job job;
+    const char *if_match;
+    bool ends_in_slash;
+};
+
 static int step_stat(struct job *job, struct error *err)
 {
     const struct path_args *args = job->args;
@@ -55,16 +61,32 @@ static int step_mkdir(struct job *job, struct error *err)
 
 static int step_delete(struct job *job, struct error *err)
 {
+    const struct deleting *deleting = container_of(job, struct deleting, job);
     const struct path_args *args = job->args;
     scoped_place struct place place = PLACE_NONE;
 
-    if (place_find(&place, args->file.path, PLACE_EXISTING, err) < 0 ||
-        remove_place(&job->fs, &place, args->recursive, err) < 0)
+    if (place_find(&place, args->file.path, PLACE_EXISTING, err) < 0)
+        return -1;
+    if (deleting->ends_in_slash && !S_ISDIR(place.info.st_mode) && !S_ISLNK(place.info.st_mode))
+        return fs_errno(err, ENOTDIR, "remove %s/", place.path);
+    if (remove_place_if(&job->fs, &place, args->recursive, deleting->if_match, err) < 0)
         return !args->recursive && err->errnum == ENOTEMPTY
                    ? error_wrap(err, "without recursive=true")
                    : -1;
     job->status = 204;
     return JOB_DONE;
+}
+
+static int handle_delete(struct call *call, const void *args, struct error *err)
+{
+    static const struct job_kind kind = {sizeof(struct deleting), .step = step_delete};
+    struct deleting *deleting = file_job_new(call, args, &kind, err);
+    const char *slash = strrchr(call->params[0], '/');
+
+    if (!deleting)
+        return -1;
+    deleting->ends_in_slash = slash && !slash[1];
+    return job_copy_header(&deleting->job, "If-Match", &deleting->if_match, err);
 }
 
 static int find_end(struct job *job, const char *name, const char *path, struct bytes exact,
@@ -103,7 +125,6 @@ static int step_move(struct job *job, struct error *err)
 ONE_STEP_HANDLER(stat)
 ONE_STEP_HANDLER(change)
 ONE_STEP_HANDLER(mkdir)
-ONE_STEP_HANDLER(delete)
 ONE_STEP_HANDLER(move)
 
 static const struct field user_query[] = {USER_FIELD(struct path_args), {0}};

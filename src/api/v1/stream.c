@@ -7,8 +7,6 @@
 #include "execd/process/cursor.h"
 #include "internal.h"
 
-#define PING_MS 10000
-
 struct stream_reply {
     struct follower follower;
     struct output_query query;

@@ -5,9 +5,6 @@
 #include "files.h"
 #include "internal.h"
 
-/* The loop's clock is coarse, and may wake a little early. */
-#define PING_AFTER_MS (JOB_QUIET_MS - 100)
-
 struct watch_args {
     struct file_args file;
     bool recursive;
@@ -89,8 +86,10 @@ static int step(struct job *job, struct error *err)
         return JOB_DONE;
     if (event.type != WATCH_QUIET)
         return JOB_AGAIN;
-    if (clock_now_ms() - watching->last_event_ms >= PING_AFTER_MS)
+    uint64_t quiet_ms = clock_now_ms() - watching->last_event_ms;
+    if (quiet_ms >= PING_MS)
         event_close_as(open_event(watching, "ping"), watching->format);
+    job->event_wait_ms = PING_MS - (quiet_ms < PING_MS ? quiet_ms : 0);
     return JOB_EVENT;
 }
 

@@ -169,7 +169,7 @@ static void advance(struct job *job, bool woken)
     if (job->out_with_worker || !http_writable(request))
         return;
     if (job->need == JOB_INPUT) {
-        bool early = !job->begun && http_expects_continue(request);
+        bool early = !job->begun && http_asks_before_sending(request, JOB_BATCH_BYTES);
         if (job->gathered.len || job->body_ended || early) {
             submit_with_input(job);
         } else if (woken) {
@@ -327,8 +327,8 @@ void *job_new(struct call *call, const void *args, const struct job_kind *kind, 
     jobs->counts[kind->class]++;
     list_init(&job->node);
     list_append(&jobs->all, &job->node);
-    /* A client that asks first is refused before it has sent anything. */
-    if (kind->takes_body && http_expects_continue(call->request))
+    /* A refusal spares the client a large body. A small one costs less than a second trip. */
+    if (kind->takes_body && http_asks_before_sending(call->request, JOB_BATCH_BYTES))
         http_pause_body(call->request);
     http_attach(call->request, kind->takes_body ? &with_body : &plain, job);
     event_active(event, EV_TIMEOUT, 0);

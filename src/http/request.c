@@ -54,9 +54,9 @@ void http_attach(struct http_request *request, const struct http_handler *handle
         reply_continue(conn_of(request));
 }
 
-bool http_expects_continue(const struct http_request *request)
+bool http_asks_before_sending(const struct http_request *request, uint64_t bytes)
 {
-    return request->expects_continue;
+    return request->expects_continue && (request->chunked || request->content_length > bytes);
 }
 
 void http_pause_body(struct http_request *request)

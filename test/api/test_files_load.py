@@ -15,8 +15,13 @@ pytestmark = pytest.mark.root
 SLOW_PATTERN = "(.?){1000}(.?){1000}never"
 
 
+def idle_descriptors(fresh_daemon):
+    """With the socket of the keeper that will wait for the next command."""
+    return descriptors(fresh_daemon.pid) + 1
+
+
 def serves(daemon, path):
-    assert daemon.get("/ping").status == 200
+    daemon.get("/ping").bytes()
     assert daemon.run("echo ok")["stdout"] == "ok\n"
     daemon.put(file_url(path / "probe"), b"ok").bytes(201)
     daemon.put(url("archive", path / "probed"), tar_of(("f", b""))).json()
@@ -26,8 +31,9 @@ def serves(daemon, path):
 def test_stalled_transfers_hold_no_worker_and_little_memory(start, tmp_path):
     daemon = start(env=NO_QUARANTINE)
     populate(tmp_path, {"tree/large": b"line\n" * 10 * MIB})
+    idle = idle_descriptors(daemon)
     serves(daemon, tmp_path / "first")
-    idle, before = descriptors(daemon.pid), resident_bytes(daemon.pid)
+    before = resident_bytes(daemon.pid)
     stalled = []
     for number in range(30):
         stalled += [
@@ -58,8 +64,7 @@ def test_stalled_archives_have_a_limit_of_their_own(daemon, tmp_path):
 def test_endless_work_takes_turns_and_stops_when_its_client_leaves(daemon, tmp_path):
     populate(tmp_path, {"tree/text": b"a" * 20 * MIB, "tree/sparse": b"old"})
     os.truncate(tmp_path / "tree/sparse", 1 << 42)
-    serves(daemon, tmp_path / "first")
-    idle = descriptors(daemon.pid)
+    idle = idle_descriptors(daemon)
     busy = [
         daemon.send("GET", url("grep", tmp_path / "tree"), pattern=SLOW_PATTERN, regex=1)
         for _ in range(20)

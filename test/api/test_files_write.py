@@ -133,7 +133,7 @@ def test_appends_at_once_never_mix(daemon, tmp_path):
 def test_refusals_come_before_the_body(daemon, old, tmp_path, name, query, status, words):
     os.mkfifo(old.parent / "fifo")
     (old.parent / "loop").symlink_to("loop")
-    headers = {"Content-Length": "5", "Expect": "100-continue"}
+    headers = {"Content-Length": "65537", "Expect": "100-continue"}
     connection = daemon.send("PUT", f"/v1/files{tmp_path}/{name}", None, headers, **query)
     assert connection.sock.recv(12, 2) == f"HTTP/1.1 {status}".encode()
     assert words in connection.getresponse().read().decode()

@@ -32,15 +32,23 @@ def file_url(path):
 
 
 class Upload:
-    """A request whose body is sent in the test's own time. The daemon has accepted its head."""
+    """A request whose body is sent in the test's own time. The daemon has begun its work."""
 
     def __init__(self, client, target, size, headers=None, method="PUT", **query):
         self.target, self.method = target, method
-        headers = {"Content-Length": str(size), "Expect": "100-continue", **(headers or {})}
+        # A small body with a length is let in unseen.
+        self.unsent, self.chunked = size, size <= 65536
+        framing = (
+            {"Transfer-Encoding": "chunked"} if self.chunked else {"Content-Length": str(size)}
+        )
+        headers = {**framing, "Expect": "100-continue", **(headers or {})}
         self.connection = client.send(method, target, None, headers, **query)
         assert self.connection.sock.recv(99) == b"HTTP/1.1 100 Continue\r\n\r\n"
 
     def send(self, data):
+        self.unsent -= len(data)
+        if self.chunked:
+            data = b"%x\r\n%s\r\n%s" % (len(data), data, b"" if self.unsent else b"0\r\n\r\n")
         self.connection.sock.sendall(data)
         return self
 

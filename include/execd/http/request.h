@@ -38,7 +38,9 @@ bool http_from_loopback(const struct http_request *request);
 
 /* Without on_body, the body is discarded. With it, a client that expects 100 Continue gets it. */
 void http_attach(struct http_request *request, const struct http_handler *handler, void *arg);
-bool http_expects_continue(const struct http_request *request);
+/* Whether the client waits for 100 Continue, with a body that is larger than this or has no length.
+ */
+bool http_asks_before_sending(const struct http_request *request, uint64_t bytes);
 /* Before http_attach: holds back the body, and the 100 Continue, until http_resume_body. */
 void http_pause_body(struct http_request *request);
 void http_resume_body(struct http_request *request);

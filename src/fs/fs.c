@@ -134,11 +134,12 @@ static int open_by_text(int dir, const char *path, int flags)
         char *name = at + strspn(at, "/"), *rest = name + strcspn(name, "/");
         bool last = !*rest;
         int from = held >= 0 ? held : dir;
+        bool follows = *name && !(last && (flags & O_NOFOLLOW));
         at = last ? rest : rest + strspn(rest, "/");
         *rest = '\0';
         if (is_daemons_own(from, name, at))
             return -1;
-        if (*name && !(last && (flags & O_NOFOLLOW)) && fs_read_link(from, name, target) == 0) {
+        if (follows && fs_read_link(from, name, target) == 0) {
             char *joined = NULL;
             errno = ELOOP;
             if (++links > FS_MAX_LINKS ||
@@ -146,11 +147,14 @@ static int open_by_text(int dir, const char *path, int flags)
                 return -1;
             free(text);
             at = text = joined;
-        } else if (last) {
-            return openat(from, *name ? name : ".", flags | O_NOFOLLOW | O_CLOEXEC);
-        } else if (!step_into(&held, dir, name, strlen(name), O_NOFOLLOW)) {
-            return -1;
+            continue;
         }
+        if (follows && errno == EACCES)
+            return -1;
+        if (last)
+            return openat(from, *name ? name : ".", flags | O_NOFOLLOW | O_CLOEXEC);
+        if (!step_into(&held, dir, name, strlen(name), O_NOFOLLOW))
+            return -1;
     }
     return -1;
 }

@@ -15,6 +15,7 @@ struct move {
     bool overwrite;
     struct temp temp;
     struct stat copy; /* what `temp` is */
+    uint64_t copied;  /* the fingerprint of what is in it */
 };
 
 static int failed(const struct move *move, int errnum, struct error *err)
@@ -96,19 +97,18 @@ static int go_through(const struct move *move, struct plant *plant, uint64_t *su
     return event;
 }
 
-static int changed(const struct move *move, struct error *err)
-{
-    return error_set(err, ERROR_CONFLICT, "%.300s changed while it was being copied; it stays",
-                     move->from->path);
-}
-
 static int check_unchanged(const struct move *move, struct error *err)
 {
+    const struct place *from = move->from;
+    uint64_t inside = 0;
     struct stat now;
 
-    if (fstatat(move->from->dir, move->from->name, &now, AT_SYMLINK_NOFOLLOW) < 0 ||
-        fingerprint(&now) != fingerprint(&move->from->info))
-        return changed(move, err);
+    if (S_ISDIR(from->info.st_mode) && go_through(move, NULL, &inside, err) < 0)
+        return -1;
+    if (inside != move->copied || fstatat(from->dir, from->name, &now, AT_SYMLINK_NOFOLLOW) < 0 ||
+        fingerprint(&now) != fingerprint(&from->info))
+        return error_set(err, ERROR_CONFLICT, "%.300s changed while it was being copied; it stays",
+                         from->path);
     return 0;
 }
 
@@ -116,21 +116,18 @@ static int copy_folder(struct move *move, struct error *err)
 {
     __attribute__((cleanup(plant_done))) struct plant plant = {0};
     const struct timespec times[] = {move->from->info.st_atim, move->from->info.st_mtim};
-    uint64_t copied = 0, now = 0;
 
     if (temp_open_folder(&move->temp, move->fs, move->to->dir) < 0 ||
         fstat(move->temp.fd, &move->copy) < 0)
         return failed(move, errno, err);
     if (plant_open(&plant, move->fs, move->temp.fd, err) < 0 ||
-        go_through(move, &plant, &copied, err) < 0 || plant_finish(&plant, err) < 0)
+        go_through(move, &plant, &move->copied, err) < 0 || plant_finish(&plant, err) < 0)
         return -1;
     if (attributes_set(move->temp.fd, attributes_of(&move->from->info)) < 0 ||
         futimens(move->temp.fd, times) < 0 || (syncfs(move->temp.fd) < 0 && errno != ENOSYS))
         return failed(move, errno, err);
-    if (go_through(move, NULL, &now, err) < 0 || check_unchanged(move, err) < 0)
+    if (check_unchanged(move, err) < 0)
         return -1;
-    if (now != copied)
-        return changed(move, err);
     if (temp_publish(&move->temp, move->fs, move->to->dir, move->to->name, move->overwrite) < 0)
         return failed(move, errno, err);
     return 0;
@@ -176,7 +173,7 @@ static int copy_special(const struct move *move, struct error *err)
     return plant_add(&plant, &member, err);
 }
 
-/* To stop now would leave two. The daemon's own writers wait, so that none is answered in vain. */
+/* To stop now would leave two. The daemon's own writers of that name wait, so that none is lost. */
 static int remove_source(const struct move *move, struct error *err)
 {
     __attribute__((cleanup(name_lock_release))) struct name_lock lock = {0};
@@ -185,7 +182,9 @@ static int remove_source(const struct move *move, struct error *err)
 
     if (place_sync(move->to) < 0)
         return failed(move, errno, err);
-    if (name_lock_take(&lock, &to_the_end, from, err) < 0 || check_unchanged(move, err) < 0)
+    struct move rest = *move;
+    rest.fs = &to_the_end;
+    if (name_lock_take(&lock, &to_the_end, from, err) < 0 || check_unchanged(&rest, err) < 0)
         return -1;
     return remove_tree(&to_the_end, from->dir, from->name, from->path, err);
 }

@@ -208,8 +208,8 @@ int attributes_set(int fd, struct attributes attributes)
     return errno == EBADF && fs_fd_path(fd, path) ? chmod(path, attributes.mode) : -1;
 }
 
-/* Never through a link. Without /proc, only a descriptor that can read will do for chmod. */
-static int open_to_change(int dir, const char *name)
+/* Without /proc, only a descriptor that can read will do for chmod. */
+int attributes_open(int dir, const char *name)
 {
     char path[FD_PATH_SIZE];
 
@@ -225,7 +225,7 @@ static int make_one(int dir, const char *name, struct attributes attributes)
         return errno == EEXIST ? 0 : -1;
     if (memcmp(&attributes, &NO_ATTRIBUTES, sizeof attributes) == 0)
         return 1;
-    scoped_fd int made = open_to_change(dir, name);
+    scoped_fd int made = attributes_open(dir, name);
     if (made >= 0 && attributes_set(made, attributes) == 0)
         return 1;
     int errnum = errno;
@@ -292,7 +292,7 @@ int place_set_attributes(const struct fs *fs, struct place *place, struct attrib
 {
     if (place_may_change(fs, place, err) < 0)
         return -1;
-    scoped_fd int fd = open_to_change(place->dir, place->name);
+    scoped_fd int fd = attributes_open(place->dir, place->name);
     if (fd < 0 || attributes_set(fd, attributes) < 0 || fstat(fd, &place->info) < 0)
         return fs_errno(err, errno, "change the mode or owner of %s", place->path);
     return 0;

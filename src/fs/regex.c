@@ -65,16 +65,16 @@ static bool holds(enum regex_op op, const struct position *where)
     return before != after && after == (op == REGEX_WORD_START);
 }
 
-static bool in_ranges(const struct regex *regex, const struct regex_step *step, uint32_t character)
+static bool in_ranges(const struct regex *regex, const struct regex_step *step, uint32_t character,
+                      bool named)
 {
     for (int i = 0; i < step->count; i++) {
         const struct regex_range *range =
             (struct regex_range *)regex->ranges.data + step->value + i;
-        if (character == LINE_RETURN
-                ? step->op == REGEX_SET && range->named < 0 && range->low == '\r'
-            : range->named < 0
-                ? character >= range->low && character <= range->high
-                : charset_has((enum charset)range->named, character) != range->negated)
+        bool found = range->named < 0 ? character >= range->low && character <= range->high
+                                      : named && charset_has((enum charset)range->named,
+                                                             character) != range->negated;
+        if (found)
             return true;
     }
     return false;
@@ -86,9 +86,9 @@ static bool accepts(const struct regex *regex, const struct regex_step *step, ui
     if (step->op == REGEX_CHARACTER)
         return (character == LINE_RETURN ? '\r' : character) == (uint32_t)step->value;
     if (character == LINE_RETURN)
-        return in_ranges(regex, step, character);
-    bool found = in_ranges(regex, step, character) ||
-                 (regex->ignore_case && in_ranges(regex, step, charset_upper(character)));
+        return step->op == REGEX_SET && in_ranges(regex, step, '\r', false);
+    bool found = in_ranges(regex, step, character, true) ||
+                 (regex->ignore_case && in_ranges(regex, step, charset_upper(character), true));
     return found == (step->op == REGEX_SET);
 }
 

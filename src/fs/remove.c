@@ -9,11 +9,11 @@
 /* Go's module cache and unpacked archives have folders that their owner cannot write. */
 static void open_up(int dir, const char *name)
 {
-    uid_t self = geteuid();
-    scoped_fd int fd = self ? fs_open(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW) : -1;
+    scoped_fd int fd = attributes_open(dir, name);
     struct stat info;
 
-    if (fd >= 0 && fstat(fd, &info) == 0 && info.st_uid == self && (~info.st_mode & S_IRWXU))
+    if (fd >= 0 && fstat(fd, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == geteuid() &&
+        (~info.st_mode & S_IRWXU))
         (void)attributes_set(
             fd, (struct attributes){NOT_SET, NOT_SET, (info.st_mode & 07777) | S_IRWXU});
 }

@@ -53,7 +53,9 @@ static int stop_members(struct pause *pause, uint64_t mark, uint64_t give_up_at_
 
     for (const struct task *member = members.items; members.count--; member++) {
         bool known = find(&pause->groups, member->group);
-        if (!pause->active && is_stopped(member)) {
+        /* Not 't': a traced process is in that state at each call, and SIGCONT ends no real stop of
+         * it. */
+        if (!pause->active && member->state == 'T') {
             buf_add(&pause->left, &member->pid, sizeof member->pid);
             buf_add(&pause->shared, &member->group, sizeof member->group);
         }

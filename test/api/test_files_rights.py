@@ -58,8 +58,11 @@ def test_users_at_once_never_get_each_others_rights(daemon, shared):
 def test_every_route_is_refused_what_the_user_may_not(daemon, shared):
     closed = populate(shared / "closed", {"f": "secret"})
     closed.chmod(0o700)
+    (shared / "link").symlink_to(closed / "f")
     before, who = picture(shared), {"user": "1234"}
     for reply in (
+        daemon.get(file_url(shared / "link"), **who),
+        daemon.get(file_url(shared / "link/below"), **who),
         daemon.get(file_url(closed / "f"), **who),
         daemon.put(file_url(closed / "f"), **who),
         daemon.patch(file_url(closed / "f"), {"edits": [{"old": "s", "new": ""}]}, **who),
@@ -158,6 +161,12 @@ def test_user_unpacks_closed_folders_twice_owns_them_and_removes_them(daemon, sh
     )
     (shared / "to/a").chmod(0)
     assert daemon.delete(file_url(shared / "to"), recursive="true", user="1234").status == 204
+
+
+def test_root_without_capabilities_removes_its_read_only_folders(start, tmp_path):
+    daemon = start(wrapper=["setpriv", "--bounding-set=-all", "--inh-caps=-all"])
+    (populate(tmp_path, {"tree/closed/f": ""}) / "tree/closed").chmod(0o555)
+    assert daemon.delete(file_url(tmp_path / "tree"), recursive="true").status == 204
 
 
 def test_daemon_that_is_not_root(unprivileged, shared):

@@ -232,7 +232,7 @@ def test_bad_pattern_says_why(daemon, pattern, words):
 
 def test_carriage_return_is_found_only_when_spelt_out(daemon, tmp_path):
     (tmp_path / "f").write_bytes(b"unix\ndos\r\n")
-    for pattern in (r"\r", r"s\r$", r"[\r]$", r"^.{3}\r?$"):
+    for pattern in (r"\r", r"s\r$", r"[\x01-\x1f]$", r"^.{3}\r?$"):
         assert found(daemon, tmp_path / "f", pattern, regex=1) == [(2, "dos")]
     for pattern in (r"\s$", "[^a-z]", r"\B$"):
         assert found(daemon, tmp_path / "f", pattern, regex=1) == []

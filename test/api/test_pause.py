@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -83,6 +84,17 @@ def test_job_that_was_stopped_stays_stopped(daemon, setsid):
     daemon.post(f"{path}/pause").json()
     daemon.post(f"{path}/resume").json()
     assert [pid for pid, state in states(daemon, path).items() if state == "T"] == [job]
+
+
+def test_traced_process_goes_on_after_a_resume(daemon):
+    path = daemon.spawn("strace -o /dev/null dd if=/dev/zero of=/dev/null bs=1")
+    for _ in range(20):
+        daemon.post(f"{path}/pause").json()
+        daemon.post(f"{path}/resume").json()
+    (leader,) = eventually(lambda: descendants(daemon.get(path).json()["pid"])[-1:])
+    counts = Path(f"/proc/{leader}/io")
+    before = counts.read_text()
+    eventually(lambda: counts.read_text() != before)
 
 
 def test_signals_wait_for_the_resume_and_sigcont_is_one(daemon):

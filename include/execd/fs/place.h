@@ -63,6 +63,8 @@ int place_make_folder(const struct fs *fs, struct place *place, struct attribute
 int place_set_attributes(const struct fs *fs, struct place *place, struct attributes attributes,
                          struct error *err);
 
+/* A descriptor for attributes_set, never through a link. Returns -1 with errno set. */
+int attributes_open(int dir, const char *name);
 /* The owner first, since that clears setuid. `fd` may be O_PATH. Returns -1 with errno set. */
 int attributes_set(int fd, struct attributes attributes);
 bool same_file(const struct stat *a, const struct stat *b);

@@ -43,8 +43,8 @@ def test_only_the_described_routes_are_open_on_any_listener(start, tmp_path):
         is_open = {
             path
             for path, methods in OPENAPI["paths"].items()
-            for method in methods
-            if client.request(method.upper(), path.replace("{id}", "a")).status != 401
+            for method in set(methods) - {"parameters"}
+            if client.request(method.upper(), re.sub(r"\{\w+\}", "no-such", path)).status != 401
         }
         assert is_open == {"/", "/ping", "/ready", "/v1/openapi.json"}
         assert client.get("/nope").status == 401

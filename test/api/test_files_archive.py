@@ -29,7 +29,11 @@ def python_unpack(data, target):
 
 
 @pytest.mark.parametrize("compressed", [False, True])
-@pytest.mark.parametrize("tool", ["tar", "busybox tar", "python", "execd"])
+@pytest.mark.parametrize(
+    "tool",
+    # busybox cannot fill a read-only folder unless it is root.
+    ["tar -p", pytest.param("busybox tar", marks=pytest.mark.root), "python", "execd"],
+)
 def test_download_opens_everywhere(daemon, tmp_path, tool, compressed):
     tree, target = varied_tree(tmp_path / "tree"), populate(tmp_path, {"to/": ""}) / "to"
     data = daemon.get(url("archive", tree), gzip=compressed).bytes()

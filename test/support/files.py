@@ -124,6 +124,7 @@ def tar_of(*members):
                 info.size = len(rest[0])
             else:
                 info.type, info.linkname = rest
+                info.mode = 0o755
             archive.addfile(info, io.BytesIO(rest[0]) if info.size else None)
     return out.getvalue()
 

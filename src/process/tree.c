@@ -8,6 +8,8 @@
 #include "execd/base/codec.h"
 #include "execd/base/random.h"
 
+#define CHASE_ROUNDS 3
+#define CHASE_PIDS 32
 #define MAX_NEW_PIDS 256
 /* The pids may have gone all the way round between two looks. */
 #define SEARCH_EVERY_LOOKS 100
@@ -114,6 +116,22 @@ static bool is_wanted(const struct tree_filter *filter, pid_t group)
     return group != filter->skip_group && (!filter->group || group == filter->group);
 }
 
+/* In a busy sandbox, a listing of /proc is stale before it has been read. The newest pids are not.
+ */
+static void kill_newest_roots(const struct tree_filter *filter, pid_t self, pid_t own_session)
+{
+    struct task task;
+
+    for (int round = 0; round < CHASE_ROUNDS; round++) {
+        pid_t newest = proc_newest_pid();
+        for (pid_t pid = newest; pid > 0 && pid > newest - CHASE_PIDS; pid--) {
+            if (proc_task(pid, &task) && task.session != own_session &&
+                is_root(filter, &task, self))
+                (void)signal_group(&task, SIGKILL);
+        }
+    }
+}
+
 /*
  * With `kill_roots`, those are killed as they are found, which catches one that keeps forking and
  * exiting to outrun the scan.
@@ -126,6 +144,8 @@ static void find_members(const struct tree_filter *filter, bool kill_roots, stru
 
     if (!proc)
         return;
+    if (kill_roots)
+        kill_newest_roots(filter, self, own_session);
     for (const struct dirent *entry; (entry = readdir(proc));) {
         struct task task;
         uint64_t pid;

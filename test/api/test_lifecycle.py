@@ -115,7 +115,12 @@ def test_stopped_tree_is_woken_to_end(daemon):
     assert daemon.delete(path).json()["signal"] == "SIGTERM"
 
 
-def test_process_that_keeps_changing_its_pid_is_caught(daemon):
+@pytest.mark.parametrize("crowd", [0, pytest.param(2000, marks=pytest.mark.slow)])
+def test_process_that_keeps_changing_its_pid_is_caught(daemon, crowd):
+    # Bystanders make each search of /proc slow.
+    daemon.read_until(
+        daemon.spawn(f"for i in $(seq {crowd}); do sleep 999 & done; echo up"), "up\n"
+    )
     hop = '[ "$1" -lt 20000 ] && setsid sh -c "$0" "$0" $(($1 + 1)) & echo $1'
     spec = {"argv": ["sh", "-c", hop, hop, "0"], "kill_grace_ms": 0}
     path = daemon.spawn(spec)

@@ -61,6 +61,12 @@ void error_record_errno(struct error *err, int errnum, const char *format, ...)
     va_end(args);
 }
 
+void error_recode(struct error *err, enum error_code code)
+{
+    if (err->code != ERROR_BUSY)
+        err->code = code;
+}
+
 void error_prefix(struct error *err, const char *format, ...)
 {
     va_list args;

@@ -46,15 +46,6 @@ size_t utf8_decode(const char *text, size_t len, uint32_t *character)
     return size;
 }
 
-bool utf8_is_valid(const char *text, size_t len)
-{
-    enum utf8_kind kind = UTF8_VALID;
-
-    for (size_t at = 0; at < len && kind == UTF8_VALID;)
-        at += utf8_next(text + at, len - at, &kind);
-    return kind == UTF8_VALID;
-}
-
 size_t utf8_unfinished(const char *text, size_t len)
 {
     for (size_t back = 1; back <= 3 && back <= len; back++) {

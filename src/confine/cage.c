@@ -11,8 +11,7 @@
 /* A shortage may pass. Anything else means that this sandbox cannot do it. */
 static int cannot_enforce(enum restriction restriction, struct error *err)
 {
-    if (err->code != ERROR_BUSY)
-        err->code = ERROR_UNSUPPORTED;
+    error_recode(err, ERROR_UNSUPPORTED);
     return error_wrap(err, "cannot enforce %s", restriction_name(restriction));
 }
 
@@ -148,7 +147,6 @@ int cage_describe(const struct cage *cage, enum cage_step step, int errnum, stru
         error_record_errno(err, errnum, "switch to user %s", cage->spec->users.user);
     else
         error_record_errno(err, errnum, "cannot enforce %s", doings[step]);
-    if (err->code != ERROR_BUSY)
-        err->code = ERROR_UNSUPPORTED;
+    error_recode(err, ERROR_UNSUPPORTED);
     return -1;
 }

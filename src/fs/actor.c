@@ -33,8 +33,7 @@ int actor_enter(struct actor *actor, struct arena *arena, const struct policy *p
     if (!actor->has_identity || identity_borrow(&actor->identity, arena, &actor->loan) == 0)
         return 0;
     error_record_errno(err, errno, "switch to user %s", actor->user);
-    if (err->code != ERROR_BUSY)
-        err->code = ERROR_UNSUPPORTED;
+    error_recode(err, ERROR_UNSUPPORTED);
     return -1;
 }
 

@@ -35,7 +35,7 @@ int watch_table_open(struct watch_table *table, struct error *err)
                          "the kernel's limit fs.inotify.max_user_instances is reached, or the "
                          "daemon is out of descriptors");
     error_record_errno(err, errno, "inotify");
-    err->code = err->code == ERROR_BUSY ? ERROR_BUSY : ERROR_UNSUPPORTED;
+    error_recode(err, ERROR_UNSUPPORTED);
     return -1;
 }
 

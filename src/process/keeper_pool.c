@@ -262,7 +262,7 @@ static int link_new(struct keeper_pool *pool, struct keeper_link **made, struct 
     if (errnum) {
         link_free(link);
         (void)error_errno(err, errnum, "start a keeper");
-        err->code = err->code == ERROR_BUSY ? ERROR_BUSY : ERROR_INTERNAL;
+        error_recode(err, ERROR_INTERNAL);
         return -1;
     }
     list_append(&pool->links, &link->node);

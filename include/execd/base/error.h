@@ -31,6 +31,10 @@ __attribute__((format(printf, 3, 4))) void error_record_errno(struct error *err,
                                                               const char *format, ...);
 __attribute__((format(printf, 2, 3))) void error_prefix(struct error *err, const char *format, ...);
 
+/* Changes the code, unless it is ERROR_BUSY: a shortage may pass, and the caller should try again.
+ */
+void error_recode(struct error *err, enum error_code code);
+
 /* Inline, so that compilers and analysers see the -1 in each caller. */
 static inline int error_failure(void)
 {

@@ -25,7 +25,6 @@ enum utf8_kind {
 size_t utf8_next(const char *text, size_t len, enum utf8_kind *kind);
 /* The first character and its length. An invalid byte stands alone, as a value past Unicode's. */
 size_t utf8_decode(const char *text, size_t len, uint32_t *character);
-bool utf8_is_valid(const char *text, size_t len);
 /* How many bytes at the end (0 to 3) begin a character without finishing it. */
 size_t utf8_unfinished(const char *text, size_t len);
 /* Advances `partial` over the text that follows it. */

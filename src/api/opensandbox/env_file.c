@@ -171,6 +171,6 @@ int env_file_load(struct arena *arena, struct strings daemon_env, struct strings
         load(arena, path, daemon_env, entries, err) == 0)
         return 0;
     /* Whatever is wrong, it is not the caller's request. */
-    err->code = err->code == ERROR_BUSY ? ERROR_BUSY : ERROR_INTERNAL;
+    error_recode(err, ERROR_INTERNAL);
     return error_wrap(err, "EXECD_ENVS file %s", path);
 }

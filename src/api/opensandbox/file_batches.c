@@ -159,7 +159,7 @@ static int step(struct job *job, struct error *err)
     bool replies = operation->replies || args->verbose;
 
     if (!size && !count)
-        return file_refuse(job, "MISSING_QUERY", "the query parameter path is required");
+        return file_refuse_no_path(job);
     buf_add(&job->out, "{", replies);
     for (size_t i = 0; i < count; i++) {
         __attribute__((cleanup(item_done))) struct item item = {

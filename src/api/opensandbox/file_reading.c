@@ -20,11 +20,6 @@ struct listing {
     bool any;
 };
 
-static int refuse_no_path(struct job *job)
-{
-    return file_refuse(job, "MISSING_QUERY", "the query parameter path is required");
-}
-
 static void add_disposition(struct job *job, const char *path)
 {
     scoped_buf struct buf value = {0};
@@ -47,7 +42,7 @@ static int step_download(struct job *job, struct error *err)
     const char *path = NULL;
 
     if (!args->path)
-        return refuse_no_path(job);
+        return file_refuse_no_path(job);
     if (!job->begun && scope_expand(job, job->arena, args->path, &path, err) < 0)
         return -1;
     int need = download_step(container_of(job, struct download, job), path, err);
@@ -125,7 +120,7 @@ static int list_on(struct job *job, int (*begin)(struct listing *, struct place 
     struct stat info;
 
     if (!args->path)
-        return refuse_no_path(job);
+        return file_refuse_no_path(job);
     if (!job->begun) {
         scoped_place struct place root = PLACE_NONE;
         struct walk_choice choice = {args->depth, .skip_unreadable = true};

@@ -96,7 +96,7 @@ int permission_resolve(const struct permission *permission, struct attributes *a
     }
     if (names_resolve(permission->owner, permission->group, attributes, err) == 0)
         return 0;
-    err->code = err->code == ERROR_BUSY ? ERROR_BUSY : ERROR_INTERNAL;
+    error_recode(err, ERROR_INTERNAL);
     return -1;
 }
 
@@ -124,6 +124,11 @@ int file_refuse(struct job *job, const char *code, const char *message)
     error_open(&job->out, code, message);
     json_close(&job->out, '}');
     return job_reply_json(job, 400);
+}
+
+int file_refuse_no_path(struct job *job)
+{
+    return file_refuse(job, "MISSING_QUERY", "the query parameter path is required");
 }
 
 int file_fail(bool may_be_missing, struct error *err)

@@ -45,6 +45,7 @@ void info_write(struct buf *out, const char *path, const struct stat *info);
 
 /* Replies 400 with a code that is particular to the route. */
 int file_refuse(struct job *job, const char *code, const char *message);
+int file_refuse_no_path(struct job *job);
 /* For an error from the core. With `may_be_missing`, a missing file is the route's 404. */
 int file_fail(bool may_be_missing, struct error *err);
 

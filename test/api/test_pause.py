@@ -98,7 +98,7 @@ def test_traced_process_goes_on_after_a_resume(daemon):
 
 
 def test_signals_wait_for_the_resume_and_sigcont_is_one(daemon):
-    path = daemon.spawn("trap 'exit 9' USR1; setsid sleep 999 & echo $!; wait")
+    path = daemon.spawn("trap 'exit 9' USR1; setsid sh -c 'echo $$; exec sleep 999' & wait")
     other = int(daemon.read_until(path, "\n"))
     daemon.post(f"{path}/pause").json()
     assert daemon.post(f"{path}/signal", {"signal": "USR1"}).status == 204

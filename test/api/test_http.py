@@ -232,10 +232,11 @@ def cpu_ticks(pid):
 def test_running_out_of_descriptors_neither_spins_nor_kills(start):
     daemon = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40)))
     path = daemon.spawn("sleep 999")
-    control = daemon.connection()
+    # Its request is begun, because an idle connection would be closed to make room.
+    body = b'{"command":"true"}'
+    control = daemon.send("POST", "/v1/exec", None, {"Content-Length": str(len(body))})
 
-    def ask(method, target, body=None):
-        control.request(method, target, body)
+    def answer():
         response = control.getresponse()
         return response.status, json.load(response)
 
@@ -244,10 +245,12 @@ def test_running_out_of_descriptors_neither_spins_nor_kills(start):
             sock = stack.enter_context(daemon.connect())
             sock.sendall(f"GET {path}?wait_ms=999000 HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
         daemon.wait_for_log("http.accept_failed")
-        status, error = ask("POST", "/v1/exec", b'{"command":"true"}')
+        control.send(body)
+        status, error = answer()
         assert (status, error["code"]) == (429, "BUSY")
         before = cpu_ticks(daemon.pid)
-        assert ask("GET", f"{path}?wait_ms=1000")[0] == 200
+        control.request("GET", f"{path}?wait_ms=1000")
+        assert answer()[0] == 200
         assert cpu_ticks(daemon.pid) - before < 30, "a spinning loop takes all it can get"
     control.close()
     eventually(lambda: descriptors(daemon.pid) < 15)

@@ -17,6 +17,11 @@ def run_init(*command, env=None):
     return run_binary(*LOOPBACK, "--init", "--", *command, env=env)
 
 
+def wait_until_asleep(parent):
+    """bash puts off the trap for a signal that comes just before it blocks."""
+    eventually(lambda: all(stat(pid)[0] == "S" for pid in descendants(parent)))
+
+
 @pytest.fixture
 def entrypoint(start):
     def start_with(script):
@@ -71,11 +76,13 @@ def test_signals_go_to_the_command_alone_and_its_exit_ends_the_rest(entrypoint):
     take_until(events, "up\n")
     family = descendants(daemon.pid)
     for name in names:
+        wait_until_asleep(daemon.pid)
         daemon.process.send_signal(int(name) if name.isdigit() else signal.Signals["SIG" + name])
         assert daemon.process.stdout.readline() == name + "\n"
     assert all(map(exists, family))
     assert daemon.run("true")["success"]
     daemon.expected_status = 5
+    wait_until_asleep(daemon.pid)
     daemon.process.send_signal(signal.SIGALRM)
     assert list(events)[-1]["reason"] == "killed"
     assert daemon.process.wait(PATIENCE) == 5
@@ -88,10 +95,12 @@ def test_orphans_are_reaped_and_outlive_a_lost_keepers_sweep(entrypoint):
     )
     bystander = int(daemon.process.stdout.readline())
     eventually(lambda: len(descendants(daemon.pid)) == 3)
+    eventually(lambda: stat(bystander)[0] == "S")
     lost = daemon.run(
         "(setsid sh -c 'echo $$; exec sleep 999 >&-' &) | cat; kill -KILL $PPID; sleep 9"
     )
     assert lost["reason"] == "lost"
+    daemon.get("/ping").bytes()  # the loop has turned, so what had died is reaped
     assert not exists(int(lost["stdout"]))
     assert stat(bystander)[0] == "S"
     os.kill(bystander, signal.SIGKILL)
@@ -111,6 +120,7 @@ def test_command_gets_the_terminal():
         while b"got-this" not in screen:
             assert select.select([ours], [], [], PATIENCE)[0]
             screen += os.read(ours, 4096)
+        wait_until_asleep(process.pid)
         os.write(ours, b"\x03")
         assert process.wait(PATIENCE) == 6
     finally:

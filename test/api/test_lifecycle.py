@@ -14,6 +14,8 @@ from support.system import descendants, eventually, exists, stat, wait_for_exit
 
 # Prints the pid of an orphan in its own session that ignores SIGTERM.
 STUBBORN = "(setsid sh -c 'trap \"\" TERM; echo $$; exec sleep 777' &)"
+# A timeout counts from the request, so it must outlast the command's start on a busy machine.
+TIMEOUT_MS = 3000
 
 
 def test_exit_does_not_wait_for_descendants_and_they_write_on(daemon, gate, tmp_path):
@@ -62,7 +64,8 @@ def test_kill_after_the_leaders_exit_keeps_its_status(daemon):
 
 
 def test_command_that_handles_sigterm_was_still_killed(daemon):
-    path = daemon.spawn("trap 'exit 0' TERM; echo ready; while :; do sleep .1; done")
+    command = "trap 'exit 0' TERM; echo ready; while :; do sleep .1; done"
+    path = daemon.spawn({"command": command, "kill_grace_ms": 999000})
     daemon.read_until(path, "ready\n")
     record = daemon.delete(path).json()
     assert (record["reason"], record["exit_code"], record["success"]) == ("killed", 0, False)
@@ -70,13 +73,13 @@ def test_command_that_handles_sigterm_was_still_killed(daemon):
 
 # Reports each SIGTERM and lives on. One write a line, so that two of them cannot mix.
 COUNTER = """import os, signal
-signal.signal(signal.SIGTERM, lambda *_: os.write(1, b"term\\n"))
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 os.write(1, b"ready\\n")
-while True: signal.pause()"""
+while signal.sigwait([signal.SIGTERM]): os.write(1, b"term\\n")"""
 COUNT = '"$PYTHON" -c "$COUNTER"'
 
 
-def counting(command, grace_ms=1500):
+def counting(command, grace_ms=3000):
     env = {"PYTHON": sys.executable, "COUNTER": COUNTER}
     return {"command": command, "env": env, "kill_grace_ms": grace_ms}
 
@@ -136,27 +139,27 @@ def test_orphans_leave_no_zombies(daemon, gate):
 
 
 def test_timeout_keeps_the_output_so_far(daemon):
-    result = daemon.run({"command": "echo half; sleep 99", "timeout_ms": 1000})
+    result = daemon.run({"command": "echo half; sleep 99", "timeout_ms": TIMEOUT_MS})
     assert (result["stdout"], result["reason"], result["success"]) == ("half\n", "timeout", False)
-    assert result["duration_ms"] >= 1000
+    assert result["duration_ms"] >= TIMEOUT_MS
 
 
 def test_exit_after_a_timeout_waits_for_the_tree(daemon):
-    result = daemon.run({"command": f"{STUBBORN}; sleep 99", "timeout_ms": 1000})
+    result = daemon.run({"command": f"{STUBBORN}; sleep 99", "timeout_ms": TIMEOUT_MS})
     assert not exists(int(result["stdout"]))
     assert (result["reason"], result["tree_alive"]) == ("timeout", False)
 
 
 def test_timeout_ends_with_the_leader(daemon):
-    result = daemon.run({"command": "sleep 999 &", "timeout_ms": 1000})
-    daemon.run({"command": "sleep 999", "timeout_ms": 1200})
+    result = daemon.run({"command": "sleep 999 &", "timeout_ms": TIMEOUT_MS})
+    daemon.run({"command": "sleep 999", "timeout_ms": TIMEOUT_MS + 200})
     assert daemon.get(f"/v1/processes/{result['id']}").json()["tree_alive"]
 
 
 def test_idle_timeout_counts_from_the_last_output(daemon):
-    command = "for i in $(seq 15); do echo $i; sleep .1; done; sleep 99"
-    result = daemon.run({"command": command, "idle_timeout_ms": 1000})
-    assert (result["stdout"].split()[-1], result["reason"]) == ("15", "idle_timeout")
+    command = "for i in $(seq 45); do echo $i; sleep .1; done; sleep 99"
+    result = daemon.run({"command": command, "idle_timeout_ms": TIMEOUT_MS})
+    assert (result["stdout"].split()[-1], result["reason"]) == ("45", "idle_timeout")
 
 
 def test_signal_goes_to_the_group(daemon):
@@ -291,6 +294,8 @@ def test_polling_does_not_cost_a_kill_its_grace(daemon):
     command = "trap 'echo bye; exit' TERM; for i in $(seq 200); do sleep 999 & done; echo up; wait"
     path = daemon.spawn({"command": command, "kill_grace_ms": 60000})
     daemon.read_until(path, "up\n")
+    # A child that is still starting has the shell's trap.
+    eventually(lambda: all(stat(pid)[0] == "S" for pid in descendants(daemon.pid)))
     pollers = [daemon.send("GET", path) for _ in range(600)]
     daemon.delete(path).json()
     assert {poller.getresponse().status for poller in pollers} == {200}
@@ -397,6 +402,8 @@ def test_sigterm_ends_a_full_table_of_stubborn_trees(start):
         assert daemon.post("/v1/processes", spec, checked=False).status == 201
     daemon.post("/v1/processes", spec).error(429, "BUSY")
     family = eventually(lambda: len(found := descendants(daemon.pid)) == 3 * 1024 and found)
+    # With their start times, since the pids can go all the way round during this test.
+    born = {pid: stat(pid)[19] for pid in family}
     daemon.process.terminate()
     assert daemon.process.wait() == 0
-    assert not any(map(exists, family))
+    assert not [pid for pid in family if (fields := stat(pid)) and fields[19] == born[pid]]

@@ -193,6 +193,10 @@ def test_commands_are_killed_for_memory_first_and_the_daemon_last(request, start
     (entrypoint,) = descendants(daemon.pid)
     own = int(Path(f"/proc/{daemon.pid}/oom_score_adj").read_text())
     for _ in range(2):
-        command = f"sleep .01; cat /proc/{{self,{entrypoint},$PPID}}/oom_score_adj"
-        scores = daemon.run(command)["stdout"].split()
+        # The keeper has its command's score until it reports the start.
+        command = f"read -r _; cat /proc/{{self,{entrypoint},$PPID}}/oom_score_adj"
+        path = daemon.spawn({"command": command, "stdin_open": True})
+        daemon.post(f"{path}/stdin", close="true").bytes(204)
+        daemon.wait(path)
+        scores = daemon.get(f"{path}/result").json()["stdout"].split()
         assert list(map(int, scores)) == [min(own + 1000, 1000), min(own + 100, 1000), own]

@@ -16,6 +16,11 @@ def states(daemon, path):
     return {pid: fields[0] for pid in descendants(keeper) if (fields := stat(pid))}
 
 
+def wait_until_asleep(daemon):
+    """A child that is still starting may have its shell's group and traps, or wait for the disk."""
+    eventually(lambda: all(stat(pid)[0] == "S" for pid in descendants(daemon.pid)))
+
+
 def test_output_stands_still(daemon):
     pause_stops_the_tree(daemon, None)
 
@@ -24,6 +29,7 @@ def test_only_that_tree_stops_and_repeats_do_no_harm(daemon):
     sibling = daemon.spawn("sleep 999")
     path = daemon.spawn("(setsid sleep 999 &); sleep 999 & echo up; wait")
     daemon.read_until(path, "up\n")
+    wait_until_asleep(daemon)
     assert daemon.post(f"{path}/resume").json()["state"] == "running"
     for _ in range(2):
         assert daemon.post(f"{path}/pause").json()["state"] == "paused"
@@ -45,20 +51,21 @@ def test_tree_that_keeps_forking_into_new_sessions_is_caught(daemon):
 
 @pytest.mark.parametrize("field", ["timeout_ms", "idle_timeout_ms"])
 def test_timeouts_stand_still(daemon, field):
-    path = daemon.spawn({"argv": ["sleep", "999"], field: 1500})
+    path = daemon.spawn({"argv": ["sleep", "999"], field: 3000})
     paused_at = daemon.post(f"{path}/pause").json()["duration_ms"]
-    waited = daemon.get(path, wait_ms=2000).json()
+    waited = daemon.get(path, wait_ms=3500).json()
     assert waited["state"] == "paused"
     daemon.post(f"{path}/resume").json()
     record = daemon.wait(path)
     assert record["reason"] == field.removesuffix("_ms")
-    assert record["duration_ms"] >= 1500 + waited["duration_ms"] - paused_at - 2
+    assert record["duration_ms"] >= 3000 + waited["duration_ms"] - paused_at - 2
 
 
 def test_paused_tree_gets_its_grace(daemon):
     command = "trap 'echo bye; exit' TERM; setsid sleep 999 & echo up; wait"
     path = daemon.spawn({"command": command, "kill_grace_ms": 999000})
     daemon.read_until(path, "up\n")
+    wait_until_asleep(daemon)
     daemon.post(f"{path}/pause").json()
     assert daemon.delete(path).json()["reason"] == "killed"
     assert daemon.get(f"{path}/result").json()["stdout"] == "up\nbye\n"
@@ -87,12 +94,15 @@ def test_job_that_was_stopped_stays_stopped(daemon, setsid):
 
 
 def test_traced_process_goes_on_after_a_resume(daemon):
-    path = daemon.spawn("strace -o /dev/null dd if=/dev/zero of=/dev/null bs=1")
+    # The first children of strace are probes that soon exit, so the traced one names itself.
+    traced = "echo $$; exec dd if=/dev/zero of=/dev/null bs=1"
+    path = daemon.spawn(f"strace -o /dev/null sh -c '{traced}'")
+    pid = int(daemon.read_until(path, "\n"))
+    eventually(lambda: Path(f"/proc/{pid}/comm").read_text() == "dd\n")
     for _ in range(20):
         daemon.post(f"{path}/pause").json()
         daemon.post(f"{path}/resume").json()
-    (leader,) = eventually(lambda: descendants(daemon.get(path).json()["pid"])[-1:])
-    counts = Path(f"/proc/{leader}/io")
+    counts = Path(f"/proc/{pid}/io")
     before = counts.read_text()
     eventually(lambda: counts.read_text() != before)
 
@@ -100,6 +110,7 @@ def test_traced_process_goes_on_after_a_resume(daemon):
 def test_signals_wait_for_the_resume_and_sigcont_is_one(daemon):
     path = daemon.spawn("trap 'exit 9' USR1; setsid sh -c 'echo $$; exec sleep 999' & wait")
     other = int(daemon.read_until(path, "\n"))
+    wait_until_asleep(daemon)
     daemon.post(f"{path}/pause").json()
     assert daemon.post(f"{path}/signal", {"signal": "USR1"}).status == 204
     assert daemon.get(path, wait_ms=100).json()["state"] == "paused"
@@ -111,6 +122,7 @@ def test_signals_wait_for_the_resume_and_sigcont_is_one(daemon):
 def test_descendants_can_be_paused_after_the_exit_and_an_empty_tree_cannot(daemon):
     result = daemon.run("sleep 999 & echo $!")
     path = f"/v1/processes/{result['id']}"
+    wait_until_asleep(daemon)
     assert daemon.post(f"{path}/pause").json()["state"] == "exited"
     assert stat(int(result["stdout"]))[0] == "T"
     daemon.delete(path).json()

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.client import numbers, text_of
+from support.client import numbers, raw_post, text_of
 from support.daemon import NO_QUARANTINE
 from support.system import (
     MIB,
@@ -146,19 +146,23 @@ def test_stalled_starter_holds_the_command_back_and_loses_nothing(start, route):
 
 
 def test_idle_timeout_stands_still_while_output_is_held_back(daemon):
-    spec = {"id": "a", "command": "head -c 40000000 /dev/zero", "idle_timeout_ms": 1000}
+    spec = {"id": "a", "command": "head -c 40000000 /dev/zero", "idle_timeout_ms": 3000}
     reply = daemon.post("/v1/exec", spec, format="raw")
-    assert daemon.get("/v1/processes/a", wait_ms=2500).json()["state"] == "running"
+    assert daemon.get("/v1/processes/a", wait_ms=7500).json()["state"] == "running"
     assert len(reply.body) == 40_000_000
     assert daemon.wait("/v1/processes/a")["reason"] == "exit"
 
 
 def test_named_command_runs_on_when_its_stalled_starter_is_dropped(start):
     daemon = start("--stall-timeout-ms", 300)
-    reply = daemon.post("/v1/exec", {"id": "a", "command": "seq 5000000"}, format="ndjson")
-    assert daemon.wait("/v1/processes/a")["success"]
-    with pytest.raises((ConnectionResetError, http.client.IncompleteRead)):
-        list(reply.events())
+    with daemon.connect() as sock, http.client.HTTPResponse(sock) as response:
+        # In one write, since the timeout also applies between the head and the body.
+        sock.sendall(raw_post("/v1/exec?format=ndjson", {"id": "a", "command": "seq 5000000"}))
+        response.begin()
+        assert response.status == 200
+        assert daemon.wait("/v1/processes/a")["success"]
+        with pytest.raises((ConnectionResetError, http.client.IncompleteRead)):
+            response.read()
 
 
 def test_raw_follower_that_is_overrun_is_cut_off_rather_than_misled(start, gate):

@@ -54,7 +54,8 @@ def test_orphan_of_another_user_is_followed_to_its_end(sandbox):
 def test_timeout_and_lost_keeper_end_orphans(sandbox):
     orphan = "(setsid sh -c 'echo $$; exec sleep 999 >&-' &) | cat"
     for spec, reason in (
-        ({"command": f"{orphan}; sleep 999", "idle_timeout_ms": 1000}, "idle_timeout"),
+        # It counts from the request, and starting four programs is slow here.
+        ({"command": f"{orphan}; sleep 999", "idle_timeout_ms": 5000}, "idle_timeout"),
         (f"{orphan}; kill -KILL $PPID; sleep 999", "lost"),
     ):
         result = sandbox.run(spec)

@@ -21,6 +21,7 @@ ODD_NAMES = [
     "x" * 255,
 ]
 FORM = {"Content-Type": "multipart/form-data; boundary=edge"}
+CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
 
 def url(route, path):
@@ -43,7 +44,8 @@ class Upload:
         )
         headers = {**framing, "Expect": "100-continue", **(headers or {})}
         self.connection = client.send(method, target, None, headers, **query)
-        assert self.connection.sock.recv(99) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        # No further: a refusal may have come behind it already.
+        assert self.connection.sock.recv(len(CONTINUE)) == CONTINUE
 
     def send(self, data):
         self.unsent -= len(data)

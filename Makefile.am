@@ -82,11 +82,17 @@ libexecd_a_SOURCES = \
 	include/execd/host/features.h \
 	include/execd/host/packages.h \
 	include/execd/http/address.h \
+	include/execd/http/client.h \
+	include/execd/http/frames.h \
+	include/execd/http/headers.h \
+	include/execd/http/link.h \
 	include/execd/http/multipart.h \
 	include/execd/http/range.h \
 	include/execd/http/request.h \
 	include/execd/http/server.h \
 	include/execd/http/url.h \
+	include/execd/http/websocket.h \
+	include/execd/http/websocket_client.h \
 	include/execd/process/cursor.h \
 	include/execd/process/excerpt.h \
 	include/execd/process/keeper.h \
@@ -215,8 +221,14 @@ libexecd_a_SOURCES = \
 	src/host/features.c \
 	src/host/packages.c \
 	src/http/address.c \
+	src/http/client.c \
 	src/http/conn.c \
 	src/http/conn.h \
+	src/http/frames.c \
+	src/http/headers.c \
+	src/http/link.c \
+	src/http/link_pool.c \
+	src/http/link_pool.h \
 	src/http/multipart.c \
 	src/http/parser.c \
 	src/http/range.c \
@@ -224,6 +236,11 @@ libexecd_a_SOURCES = \
 	src/http/request.c \
 	src/http/server.c \
 	src/http/url.c \
+	src/http/websocket.c \
+	src/http/websocket_accept.c \
+	src/http/websocket_client.c \
+	src/http/websocket_key.c \
+	src/http/websocket_key.h \
 	src/process/cursor.c \
 	src/process/excerpt.c \
 	src/process/guard.c \

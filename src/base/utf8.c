@@ -70,6 +70,24 @@ void utf8_track(struct utf8_partial *partial, const char *text, size_t len)
     memcpy(partial->bytes, last + total - partial->len, partial->len);
 }
 
+bool utf8_check(struct utf8_partial *partial, const char *text, size_t len)
+{
+    enum utf8_kind kind = UTF8_VALID;
+    size_t at = 0;
+
+    if (partial->len) {
+        char joined[sizeof partial->bytes * 2];
+        size_t fresh = min_of(len, sizeof partial->bytes);
+        memcpy(joined, partial->bytes, partial->len);
+        memcpy(joined + partial->len, text, fresh);
+        at = utf8_next(joined, partial->len + fresh, &kind) - partial->len;
+    }
+    while (kind == UTF8_VALID && at < len)
+        at += utf8_next(text + at, len - at, &kind);
+    utf8_track(partial, text, len);
+    return kind != UTF8_INVALID;
+}
+
 size_t utf8_bom_length(const char *text, size_t len)
 {
     return len >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;

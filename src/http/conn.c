@@ -160,6 +160,24 @@ static bool step_body(struct conn *conn)
     return true;
 }
 
+static bool step_upgraded(struct conn *conn)
+{
+    struct http_request *request = &conn->request;
+    size_t len = conn->in.len - conn->parsed;
+
+    if (request->body_paused || request->complete || (!len && !conn->eof))
+        return false;
+    if (!len) {
+        request->complete = true;
+        request->handler->on_body_end(request->handler_arg);
+        return true;
+    }
+    size_t taken = request->handler->on_body(request->handler_arg, conn->in.data + conn->parsed, len);
+    conn->parsed += taken;
+    request->body_paused = taken < len;
+    return true;
+}
+
 static bool step(struct conn *conn)
 {
     struct http_request *request = &conn->request;
@@ -182,6 +200,8 @@ static bool step(struct conn *conn)
     }
     if (conn->state == CONN_HEAD)
         return step_parse(conn);
+    if (conn->state == CONN_UPGRADED)
+        return step_upgraded(conn);
     return conn->state == CONN_BODY && step_body(conn);
 }
 
@@ -245,7 +265,7 @@ static void run(struct conn *conn)
     bool reading = !conn->eof && !has_input(conn);
     (void)(reading ? event_add(conn->readable, NULL) : event_del(conn->readable));
     arm_timer(conn, timer_needed(conn, reading));
-    if (reading && conn->request.head_wire_bytes && !conn->request.complete)
+    if (reading && conn->request.head_wire_bytes && !conn->request.complete && !conn->request.upgraded)
         acknowledge_now(conn);
 
     if (!conn->out.len && !conn->request.wants_writable) {
@@ -269,13 +289,17 @@ static void on_wake(int fd, short what, void *arg)
 static void on_readable(int fd, short what, void *arg)
 {
     struct conn *conn = arg;
-    bool bulk = conn->state == CONN_BODY || conn->state == CONN_LINGER;
+    /* Most upgraded connections carry keystrokes, and get no large buffer until they fill one. */
+    bool bulk = conn->state == CONN_BODY || conn->state == CONN_LINGER ||
+                (conn->state == CONN_UPGRADED && conn->in.len >= HEAD_READ_BYTES);
     size_t size = bulk ? BODY_READ_BYTES : HEAD_READ_BYTES;
     (void)what;
 
     if (conn->state == CONN_BODY && !conn->request.chunked)
         size = min_of(size, conn->request.content_length + HEAD_READ_BYTES);
     drop_input(conn);
+    if (conn->state == CONN_UPGRADED)
+        buf_reset(&conn->in, size);
     char *to = buf_reserve(&conn->in, size);
     ssize_t got = to ? recv(fd, to, size, 0) : -1;
     if (got < 0 && to && (errno == EAGAIN || errno == EINTR))

@@ -31,6 +31,7 @@ enum conn_state {
     CONN_HEAD,
     CONN_BODY,
     CONN_READ,   /* the whole request is in */
+    CONN_UPGRADED,
     CONN_LINGER, /* our side is closed; input is discarded so that no reset overtakes the reply */
     CONN_DEAD,
 };
@@ -53,7 +54,6 @@ struct http_request {
     /* The target, then each header's name and value, all ended by NUL. */
     struct buf head;
     size_t head_wire_bytes;
-    size_t token_start; /* where the string that the parser is adding to begins */
     size_t headers_start;
     char last_head_byte;
     const char *method, *path, *query, *host;
@@ -63,7 +63,7 @@ struct http_request {
     bool keep_alive;
     bool expects_continue;
     uint64_t content_length;
-    size_t charged_bytes;
+    size_t charged_bytes, handler_bytes;
 
     const struct http_handler *handler;
     void *handler_arg;
@@ -78,6 +78,7 @@ struct http_request {
     bool has_length;
     uint64_t length;
     struct buf reply_headers;
+    bool upgraded; /* `complete` then waits for the end of file */
     bool aborted;
     bool close_after;
     size_t probes; /* bytes that reply_probe sent ahead of the next head or chunk */

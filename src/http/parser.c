@@ -32,17 +32,12 @@ static int on_url(llhttp_t *parser, const char *data, size_t len)
 static int on_text_end(llhttp_t *parser)
 {
     struct http_request *request = request_of(parser);
-    struct buf *head = &request->head;
 
     if (request->head_complete)
         return 0;
-    while (head->len > request->token_start &&
-           (head->data[head->len - 1] == ' ' || head->data[head->len - 1] == '\t'))
-        head->len--;
-    buf_add_char(head, '\0');
-    request->token_start = head->len;
+    headers_end_text(&request->head);
     if (!request->headers_start)
-        request->headers_start = head->len;
+        request->headers_start = request->head.len;
     return 0;
 }
 

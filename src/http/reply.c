@@ -5,6 +5,8 @@
  */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -15,6 +17,7 @@
 
 #define PROTOCOL "HTTP/1.1"
 #define KEEP_BYTES (2 * KIB)
+#define SHORT_QUEUE_BYTES (32 * KIB)
 /* An unread body up to this size is cheaper to skip than a new connection is to open. */
 #define MAX_SKIPPED_BODY_BYTES (256 * KIB)
 /* Clients limit the digits of a chunk size, so probes must not add too many. */
@@ -23,6 +26,8 @@
 static const char *reason_phrase(int status)
 {
     switch (status) {
+    case 101:
+        return "Switching Protocols";
     case 200:
         return "OK";
     case 201:
@@ -175,7 +180,7 @@ bool reply_probe(struct conn *conn)
     bool streaming = request->reply == REPLY_STREAMING;
 
     /* A reply with a length has no room for one, and is never quiet for long. */
-    if (!http_writable(request) || request->probes == MAX_PROBES ||
+    if (!http_writable(request) || request->probes == MAX_PROBES || request->upgraded ||
         (streaming && request->has_length))
         return true;
     if (streaming && request->old_version)
@@ -188,13 +193,7 @@ bool reply_probe(struct conn *conn)
 
 void http_add_header(struct http_request *request, const char *name, const char *value)
 {
-    struct buf *headers = &request->reply_headers;
-
-    buf_add_string(headers, name);
-    buf_add_string(headers, ": ");
-    for (; *value; value++)
-        buf_add(headers, (unsigned char)*value < 0x20 || *value == 0x7F ? " " : value, 1);
-    buf_add_string(headers, "\r\n");
+    header_write(&request->reply_headers, name, value);
 }
 
 void http_add_number(struct http_request *request, const char *name, uint64_t value)
@@ -244,14 +243,12 @@ static bool body_skippable(const struct http_request *request)
                                  request->content_length <= MAX_SKIPPED_BODY_BYTES);
 }
 
-static void add_head(struct conn *conn)
+/* All of the head but what says where the reply ends. */
+static void open_head(struct conn *conn)
 {
     struct http_request *request = &conn->request;
     struct buf *out = &conn->out;
 
-    request->close_after |= !request->keep_alive || conn->server->draining ||
-                            !body_skippable(request) ||
-                            (!request->has_length && request->old_version);
     add_version(conn);
     buf_add_char(out, ' ');
     buf_add_uint(out, (uint64_t)request->status);
@@ -261,6 +258,17 @@ static void add_head(struct conn *conn)
     buf_add_string(out, date_header());
     buf_add(out, request->reply_headers.data, request->reply_headers.len);
     out->failed |= request->reply_headers.failed;
+}
+
+static void add_head(struct conn *conn)
+{
+    struct http_request *request = &conn->request;
+    struct buf *out = &conn->out;
+
+    request->close_after |= !request->keep_alive || conn->server->draining ||
+                            !body_skippable(request) ||
+                            (!request->has_length && request->old_version);
+    open_head(conn);
     if (request->has_length && request->status != 204 && request->status != 304) {
         buf_add_string(out, "Content-Length: ");
         buf_add_uint(out, request->length);
@@ -273,6 +281,31 @@ static void add_head(struct conn *conn)
     else if (request->old_version)
         buf_add_string(out, "Connection: keep-alive\r\n");
     buf_add_string(out, "\r\n");
+}
+
+void http_upgrade(struct http_request *request, const char *protocol)
+{
+    struct conn *conn = conn_of(request);
+
+    if (!http_open(request))
+        return;
+    http_start(request, 101, NULL);
+    http_add_header(request, "Upgrade", protocol);
+    open_head(conn);
+    buf_add_string(&conn->out, "Connection: Upgrade\r\n\r\n");
+    request->reply = REPLY_STREAMING;
+    request->upgraded = request->close_after = true;
+    request->complete = false;
+    conn->state = CONN_UPGRADED;
+    reply_flush(conn);
+    conn_wake(conn);
+}
+
+void http_shorten_queue(struct http_request *request)
+{
+    int bytes = SHORT_QUEUE_BYTES;
+
+    (void)setsockopt(conn_of(request)->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
 }
 
 static void send_part(struct http_request *request, const struct buf *part, bool last)
@@ -297,7 +330,7 @@ static void send_part(struct http_request *request, const struct buf *part, bool
         add_head(conn);
     request->reply = last || head_only ? REPLY_ENDED : REPLY_STREAMING;
 
-    bool framed = !request->has_length && !request->old_version && !head_only;
+    bool framed = !request->has_length && !request->old_version && !head_only && !request->upgraded;
     if (len && framed) {
         int digits = snprintf(size_line, sizeof size_line, "%zx\r\n", len);
         parts[count++] = (struct iovec){size_line, (size_t)digits};

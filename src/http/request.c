@@ -1,7 +1,5 @@
 /* The incoming half of an exchange: its head, its handler, and a body collected in memory. */
 #include <inttypes.h>
-#include <string.h>
-#include <strings.h>
 
 #include "conn.h"
 
@@ -22,18 +20,28 @@ const char *http_query(const struct http_request *request)
     return request->query ? request->query : "";
 }
 
-const char *http_header(const struct http_request *request, const char *name)
+struct headers http_headers(const struct http_request *request)
 {
     if (!request->path)
-        return NULL;
-    const char *end = request->head.data + request->head.len;
-    for (const char *at = request->head.data + request->headers_start; at < end;) {
-        const char *value = at + strlen(at) + 1;
-        if (strcasecmp(at, name) == 0)
-            return value;
-        at = value + strlen(value) + 1;
-    }
-    return NULL;
+        return (struct headers){0};
+    return (struct headers){request->head.data + request->headers_start,
+                            request->head.data + request->head.len};
+}
+
+const char *http_header(const struct http_request *request, const char *name)
+{
+    return headers_find(http_headers(request), name);
+}
+
+bool http_may_upgrade(const struct http_request *request)
+{
+    return !request->old_version && !request->chunked && !request->content_length &&
+           headers_list(http_headers(request), "Connection", "Upgrade");
+}
+
+bool http_draining(const struct http_request *request)
+{
+    return conn_of(request)->server->draining;
 }
 
 const char *http_host(const struct http_request *request)
@@ -84,7 +92,7 @@ static void set_charge(struct http_request *request, size_t bytes)
 int request_charge(struct http_request *request, struct error *err)
 {
     const struct http_server *server = conn_of(request)->server;
-    size_t held = request->head.len + request->collected.len;
+    size_t held = request->head.len + request->collected.len + request->handler_bytes;
 
     set_charge(request, held > FREE_REQUEST_BYTES ? held - FREE_REQUEST_BYTES : 0);
     /* No retry helps a request that is over the budget all by itself. */
@@ -95,6 +103,12 @@ int request_charge(struct http_request *request, struct error *err)
                          " bytes (--max-buffered-bytes)",
                          server->limits.max_buffered_bytes);
     return 0;
+}
+
+int http_charge(struct http_request *request, size_t bytes, struct error *err)
+{
+    request->handler_bytes = bytes;
+    return request_charge(request, err);
 }
 
 static int check_body_size(const struct http_request *request, uint64_t size, struct error *err)

@@ -153,8 +153,10 @@ void http_server_drain(struct http_server *server)
         conn_free(container_of(node, struct conn, node));
     server->limits.stall_timeout_ms = min_of(server->limits.stall_timeout_ms, DRAIN_STALL_MS);
     list_each (node, &server->busy) {
-        conn_restart_timers(container_of(node, struct conn, node));
-        conn_wake(container_of(node, struct conn, node));
+        struct conn *conn = container_of(node, struct conn, node);
+        conn_restart_timers(conn);
+        http_want_writable(&conn->request);
+        conn_wake(conn);
     }
 }
 

@@ -29,6 +29,8 @@ size_t utf8_decode(const char *text, size_t len, uint32_t *character);
 size_t utf8_unfinished(const char *text, size_t len);
 /* Advances `partial` over the text that follows it. */
 void utf8_track(struct utf8_partial *partial, const char *text, size_t len);
+/* The same, but false as soon as the text cannot be valid. */
+bool utf8_check(struct utf8_partial *partial, const char *text, size_t len);
 /* 3 if the text starts with a byte order mark, else 0. */
 size_t utf8_bom_length(const char *text, size_t len);
 

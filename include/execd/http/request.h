@@ -12,6 +12,8 @@
 #include <stddef.h>
 
 #include "execd/base/buf.h"
+#include "execd/base/error.h"
+#include "execd/http/headers.h"
 
 struct http_request;
 
@@ -30,6 +32,7 @@ struct http_handler {
 const char *http_method(const struct http_request *request);
 const char *http_path(const struct http_request *request);  /* still percent-encoded */
 const char *http_query(const struct http_request *request); /* without the '?' */
+struct headers http_headers(const struct http_request *request);
 /* The first header of that name, or NULL. */
 const char *http_header(const struct http_request *request, const char *name);
 /* The host that the client asked for, or NULL from an HTTP/1.0 client that named none. */
@@ -47,6 +50,9 @@ void http_resume_body(struct http_request *request);
 /* Reads the whole body, within the server's limits. It is writable, and gone after `done`. */
 typedef void http_body_fn(void *arg, struct http_request *request, char *body, size_t len);
 void http_collect_body(struct http_request *request, http_body_fn *done, void *arg);
+
+/* Counts what the handler holds for the request, now `bytes`, against the server's budget. */
+int http_charge(struct http_request *request, size_t bytes, struct error *err);
 
 /* Before the first write. Control characters in the value become spaces. */
 void http_add_header(struct http_request *request, const char *name, const char *value);
@@ -67,6 +73,18 @@ void http_end(struct http_request *request, const struct buf *part);
 /* Closes the connection without the final chunk, so the client can tell that the reply is cut. */
 void http_abort(struct http_request *request);
 
+/* Whether it is an HTTP/1.1 request with no body that names `Connection: Upgrade`. */
+bool http_may_upgrade(const struct http_request *request);
+/*
+ * Sends 101. From then on all that the client sends is the body, which ends when the client closes
+ * its side, and parts go out as they are.
+ */
+void http_upgrade(struct http_request *request, const char *protocol);
+/* Has the kernel queue little, so that what is written next is not seconds behind the rest. */
+void http_shorten_queue(struct http_request *request);
+
+/* Whether the server is stopping. Each handler gets an on_writable when that begins. */
+bool http_draining(const struct http_request *request);
 /* Whether the reply has not ended and the peer is still there. */
 bool http_open(const struct http_request *request);
 /* Whether it is open and the kernel has taken all that was written: the back-pressure signal. */

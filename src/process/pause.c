@@ -99,6 +99,12 @@ void pause_end(struct pause *pause, uint64_t mark)
     struct tasks members = pause->active ? tree_members(mark, &found) : (struct tasks){0};
     size_t count = 0;
 
+    /* One that was in setsid or setpgid as its group was signalled has stopped in a new group. */
+    for (size_t i = 0; i < members.count; i++) {
+        const struct task *member = &members.items[i];
+        if (member->state == 'T' && !find(&pause->groups, member->group))
+            buf_add(&pause->groups, &member->group, sizeof member->group);
+    }
     /* A group goes on in one step, at its first member's place, unless a member is to stay. */
     for (size_t i = 0; i < members.count; i++) {
         pid_t *group = find(&pause->groups, members.items[i].group);

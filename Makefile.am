@@ -28,17 +28,20 @@ noinst_LIBRARIES = libexecd.a
 libexecd_a_SOURCES = \
 	include/execd/api/access.h \
 	include/execd/api/api.h \
+	include/execd/api/attachment.h \
 	include/execd/api/confinement_fields.h \
 	include/execd/api/download.h \
 	include/execd/api/fields.h \
 	include/execd/api/follower.h \
 	include/execd/api/job.h \
 	include/execd/api/opensandbox/opensandbox.h \
+	include/execd/api/sessions.h \
 	include/execd/api/v1/v1.h \
 	include/execd/base/arena.h \
 	include/execd/base/buf.h \
 	include/execd/base/clock.h \
 	include/execd/base/codec.h \
+	include/execd/base/embed.h \
 	include/execd/base/env.h \
 	include/execd/base/error.h \
 	include/execd/base/fd.h \
@@ -99,11 +102,13 @@ libexecd_a_SOURCES = \
 	include/execd/process/log.h \
 	include/execd/process/process.h \
 	include/execd/process/record.h \
+	include/execd/process/session.h \
 	include/execd/process/spec.h \
 	include/execd/process/supervisor.h \
 	include/execd/process/trial.h \
 	src/api/access.c \
 	src/api/api.c \
+	src/api/attachment.c \
 	src/api/call.c \
 	src/api/confinement_fields.c \
 	src/api/download.c \
@@ -127,8 +132,15 @@ libexecd_a_SOURCES = \
 	src/api/opensandbox/lines.c \
 	src/api/opensandbox/lines.h \
 	src/api/opensandbox/opensandbox.c \
+	src/api/opensandbox/pty.c \
+	src/api/opensandbox/pty.h \
+	src/api/opensandbox/pty_socket.c \
+	src/api/opensandbox/session.c \
+	src/api/opensandbox/setting.c \
+	src/api/sessions.c \
 	src/api/v1/about.c \
 	src/api/v1/archive.c \
+	src/api/v1/attach.c \
 	src/api/v1/capabilities.c \
 	src/api/v1/contents.c \
 	src/api/v1/control.c \
@@ -142,6 +154,7 @@ libexecd_a_SOURCES = \
 	src/api/v1/record.c \
 	src/api/v1/result.c \
 	src/api/v1/search.c \
+	src/api/v1/sessions.c \
 	src/api/v1/start.c \
 	src/api/v1/stdin.c \
 	src/api/v1/stream.c \
@@ -264,21 +277,36 @@ libexecd_a_SOURCES = \
 	src/process/program.c \
 	src/process/program.h \
 	src/process/questions.c \
+	src/process/run.c \
+	src/process/session.c \
+	src/process/session_internal.h \
+	src/process/shell_state.c \
+	src/process/shell_state.h \
+	src/process/shell_words.c \
+	src/process/shell_words.h \
 	src/process/spawn.c \
 	src/process/spawn.h \
 	src/process/spec.c \
 	src/process/spill.c \
 	src/process/spill.h \
+	src/process/start.c \
 	src/process/stop.c \
 	src/process/supervisor.c \
+	src/process/terminal.c \
+	src/process/terminal.h \
 	src/process/tree.c \
 	src/process/tree.h \
 	src/process/trial.c \
 	src/process/wire.c \
-	src/process/wire.h
+	src/process/wire.h \
+	src/process/workdir.c \
+	src/process/workdir.h
 
-embedded = src/api/v1/crib.txt src/api/v1/openapi.json
-src/api/v1/about.$(OBJEXT): $(embedded)
+embedded_texts = src/api/v1/crib.txt src/api/v1/openapi.json
+embedded_scripts = src/process/session.bash src/process/session.sh
+embedded = $(embedded_texts) $(embedded_scripts)
+src/api/v1/about.$(OBJEXT): $(embedded_texts)
+src/process/program.$(OBJEXT): $(embedded_scripts)
 
 if COMPILE_LLHTTP
 # Not our code, so not under our warnings.
@@ -291,12 +319,14 @@ $(llhttp_objects):
 endif
 
 if HAVE_CMOCKA
-check_PROGRAMS = test/unit/base_test test/unit/filter_test test/unit/log_test \
+unit_tests = test/unit/base_test test/unit/filter_test test/unit/frames_test test/unit/log_test \
 	test/unit/multipart_test test/unit/routes_test
-TESTS = $(check_PROGRAMS)
+check_PROGRAMS = $(unit_tests) test/support/websocket_client
+TESTS = $(unit_tests)
 AM_CPPFLAGS += $(CMOCKA_CFLAGS)
 test_unit_base_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
 test_unit_filter_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
+test_unit_frames_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
 test_unit_log_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
 test_unit_multipart_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
 test_unit_routes_test_LDADD = $(LDADD) $(CMOCKA_LIBS)
@@ -305,7 +335,8 @@ check-local:
 	@echo "The unit tests need cmocka: run scripts/deps test, then configure again." >&2; exit 1
 endif
 
-EXTRA_PROGRAMS = test/bench/latency
+EXTRA_PROGRAMS = test/bench/echo test/bench/latency
+test_bench_echo_LDADD = -lutil
 test_bench_latency_LDADD =
 
 # What clang-tidy needs to see the code as the compiler does, from the build folder.
@@ -314,7 +345,8 @@ print-cflags:
 .PHONY: print-cflags
 
 dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/configuration.md \
-	docs/files.md docs/opensandbox.md docs/performance.md docs/security.md
+	docs/files.md docs/opensandbox.md docs/performance.md docs/security.md \
+	docs/sessions.md docs/terminal.html docs/terminals.md
 EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
-	test/api test/bench/bench.py test/bench/files.py test/bench/report.py test/platform test/sdk test/support test/unit/unit.h \
+	test/api test/bench/bench.py test/bench/files.py test/bench/probe.h test/bench/report.py test/platform test/sdk test/support test/unit/unit.h \
 	test/conftest.py test/pytest.ini test/requirements.txt

@@ -9,6 +9,7 @@
 #include "execd/http/request.h"
 
 #define DIGEST_PREFIX "sha256:"
+#define TOKEN_HEADER "X-EXECD-ACCESS-TOKEN"
 #define BEARER "Bearer "
 
 static void hash(const char *text, uint8_t digest[TOKEN_DIGEST_BYTES])
@@ -84,6 +85,25 @@ static const char *bearer_token(const struct http_request *request)
     return value + strspn(value, " ");
 }
 
+/* Only the first is tried, so that one request is one guess. */
+static bool protocol_matches(const struct token *token, const struct http_request *request,
+                             const char *prefix)
+{
+    struct header_items offers = {http_headers(request), .name = "Sec-WebSocket-Protocol"};
+    size_t skip = strlen(prefix), len;
+
+    for (struct bytes offer; header_items_next(&offers, &offer);) {
+        if (strncmp(offer.data, prefix, skip) != 0)
+            continue;
+        scoped_mem char *text = strndup(offer.data + skip, offer.len - skip);
+        if (!text || !base64_decode(text, text, &len))
+            return false;
+        text[len] = '\0';
+        return strlen(text) == len && token_matches(token, text);
+    }
+    return false;
+}
+
 static bool origin_allowed(const struct access *access, const char *origin)
 {
     for (size_t i = 0; origin && i < access->origins.count; i++) {
@@ -112,12 +132,15 @@ static int check_not_a_page(const struct access *access, const struct http_reque
     return 0;
 }
 
-int access_check(const struct access *access, const struct http_request *request, struct error *err)
+int access_check(const struct access *access, const struct http_request *request,
+                 const char *token_protocol, struct error *err)
 {
     if (!access->token.set)
         return http_from_loopback(request) ? check_not_a_page(access, request, err) : 0;
-    if (token_matches(&access->token, http_header(request, "X-EXECD-ACCESS-TOKEN")) ||
-        token_matches(&access->token, bearer_token(request)))
+    const char *header = http_header(request, TOKEN_HEADER);
+    if (token_matches(&access->token, header) ||
+        token_matches(&access->token, bearer_token(request)) ||
+        (!header && token_protocol && protocol_matches(&access->token, request, token_protocol)))
         return 0;
     return error_set(err, ERROR_UNAUTHORIZED,
                      "missing or wrong token: send Authorization: Bearer TOKEN or "

@@ -96,7 +96,8 @@ static int dispatch(struct call *call, struct error *err)
 
     find_route(call, &captures, NULL);
     if (!(call->route && call->route->open) &&
-        access_check(&call->api->access, call->request, err) < 0)
+        access_check(&call->api->access, call->request,
+                     call->route ? call->route->token_protocol : NULL, err) < 0)
         return -1;
     if (!call->route)
         return refuse_route(call, err);

@@ -62,12 +62,9 @@ static void on_release(void *arg, bool answered)
 
     if (follower->kind->done)
         follower->kind->done(follower);
-    if (follower->process) {
-        follower_advance(follower, LOG_NO_PIN);
-        if (follower->kill_on_leave && !answered)
-            process_kill(follower->process, PROCESS_OWN_GRACE);
-        process_unwatch(&follower->watch);
-    }
+    if (follower->process && follower->kill_on_leave && !answered)
+        process_kill(follower->process, PROCESS_OWN_GRACE);
+    follower_unwatch(follower);
     event_drop(&follower->timer);
     free(follower);
 }
@@ -99,6 +96,14 @@ void follower_watch(struct follower *follower, struct process *process)
     process_watch(process, &follower->watch, on_change);
 }
 
+void follower_unwatch(struct follower *follower)
+{
+    if (follower->process)
+        process_unwatch(&follower->watch);
+    follower->process = NULL;
+    follower->record = NULL;
+}
+
 int follower_start(struct follower *follower, const struct process_spec *spec, bool hold,
                    struct error *err)
 {
@@ -116,8 +121,16 @@ int follower_start(struct follower *follower, const struct process_spec *spec, b
 void follower_advance(struct follower *follower, uint64_t offset)
 {
     if (follower->holds)
-        process_hold(follower->process, offset);
+        process_hold(&follower->watch, offset);
     follower->holds &= offset != LOG_NO_PIN;
+}
+
+uint64_t follower_stop(const struct follower *follower, uint64_t end_at_first)
+{
+    /* Descendants may write on for ever, so a reader that saw the exit ends with it. */
+    if (follower->record->state == PROCESS_EXITED)
+        return max_of(follower->record->exit_offset, end_at_first);
+    return output_log_end(process_log(follower->process));
 }
 
 bool follower_due(struct follower *follower, uint64_t deadline_ms)
@@ -135,7 +148,7 @@ bool follower_due(struct follower *follower, uint64_t deadline_ms)
 int follower_started(const struct follower *follower, struct error *err)
 {
     if (follower->record->state != PROCESS_FAILED)
-        return follower->record->state != PROCESS_STARTING;
+        return !process_waiting(follower->record);
     *err = follower->record->failure.error;
     return -1;
 }

@@ -42,6 +42,36 @@ char *arena_join(struct arena *arena, const char *left, char separator, const ch
     return joined;
 }
 
+bool arena_keep(struct arena *arena, const char **string)
+{
+    return !*string || (*string = arena_copy(arena, *string, strlen(*string)));
+}
+
+size_t strings_bytes(struct strings strings)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; i < strings.count; i++)
+        bytes += sizeof(char *) + strlen(strings.items[i]) + 1;
+    return bytes;
+}
+
+bool arena_keep_strings(struct arena *arena, struct strings *strings)
+{
+    struct strings given = *strings;
+
+    if (!given.items)
+        return true;
+    *strings = (struct strings){arena_alloc(arena, strings_bytes(given), 1), 0};
+    if (!strings->items)
+        return false;
+    for (char *text = (char *)(strings->items + given.count); strings->count < given.count;) {
+        strings->items[strings->count] = text;
+        text = stpcpy(text, given.items[strings->count++]) + 1;
+    }
+    return true;
+}
+
 void arena_done(struct arena *arena)
 {
     while (arena->last) {

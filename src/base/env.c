@@ -1,5 +1,6 @@
 #include "execd/base/env.h"
 
+#include <ctype.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -7,6 +8,17 @@ struct entry {
     const char *text;
     size_t name_len, order;
 };
+
+size_t env_name_length(const char *text)
+{
+    size_t len = 0;
+
+    if (isdigit((unsigned char)*text))
+        return 0;
+    while (isalnum((unsigned char)text[len]) || text[len] == '_')
+        len++;
+    return len;
+}
 
 const char *env_find(struct strings env, const char *name, size_t len)
 {
@@ -65,4 +77,19 @@ int env_merge(struct arena *arena, const struct strings *layers, size_t count,
     }
     *merged = (struct strings){items, kept};
     return 0;
+}
+
+static int compare_with_item(const void *key, const void *item)
+{
+    const char *text = *(const char *const *)item;
+
+    return compare_names(key, &(struct entry){text, .name_len = strcspn(text, "=")});
+}
+
+bool env_has(struct strings sorted, struct bytes name)
+{
+    struct entry key = {name.data, .name_len = name.len};
+
+    return sorted.count &&
+           bsearch(&key, sorted.items, sorted.count, sizeof *sorted.items, compare_with_item);
 }

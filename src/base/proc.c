@@ -76,3 +76,13 @@ bool proc_task(pid_t pid, struct task *task)
         task->cpu_ticks += fields[field];
     return true;
 }
+
+bool proc_has_signal(pid_t pid, const char *set, int signal)
+{
+    char text[4 * KIB];
+    /* Past the first line, whose name may hold anything. */
+    const char *line = proc_read(pid, "status", text, sizeof text) ? strchr(text, '\n') : NULL;
+
+    line = line ? strstr(line, set) : NULL;
+    return line && (strtoull(line + strlen(set), NULL, 16) >> (signal - 1) & 1);
+}

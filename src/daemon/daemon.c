@@ -145,6 +145,7 @@ static int start(struct daemon *daemon, struct options *options, struct error *e
 
     daemon->v1 = (struct v1_settings){&options->supervisor, &options->http};
     daemon->opensandbox.line_endings = (enum line_endings)options->line_endings;
+    daemon->opensandbox.ptys = ptys_new(options->supervisor.max_sessions);
     daemon->mounts[0] = (struct mount){&v1_dialect, &daemon->v1};
     daemon->mounts[1] = (struct mount){&opensandbox_dialect, &daemon->opensandbox};
     daemon->mounts[2] = (struct mount){&opensandbox_files_dialect, NULL};
@@ -158,7 +159,7 @@ static int start(struct daemon *daemon, struct options *options, struct error *e
                                .mount_count = COUNT_OF(daemon->mounts)};
     struct http_service service = api_service(&daemon->api);
     daemon->server = http_server_new(daemon->base, &options->http, &service);
-    if (!daemon->server)
+    if (!daemon->server || !daemon->opensandbox.ptys)
         return error_no_memory(err);
     if (listeners_open(&daemon->listeners, options, access.token.set, daemon->server, err) < 0)
         return -1;
@@ -187,6 +188,7 @@ static void daemon_done(struct daemon *daemon)
     /* A worker that hangs on a dead mount may still wake, and look at the policy. */
     bool workers_gone = jobs_free(daemon->jobs);
     api_done(&daemon->api);
+    ptys_free(daemon->opensandbox.ptys);
     features_free(daemon->features);
     supervisor_free(daemon->supervisor);
     if (workers_gone)

@@ -37,8 +37,8 @@ int floor_prove(struct event_base *base, struct supervisor *supervisor, struct e
     struct proof proof = {.err = err};
     struct trial *trial;
 
-    if (trial_start(supervisor, &(struct cage_request){.confinement = &nothing_more}, on_trial_done,
-                    &proof, &trial, err) < 0)
+    if (trial_start(supervisor, &(struct trial_request){.cage.confinement = &nothing_more},
+                    on_trial_done, &proof, &trial, err) < 0)
         return error_wrap(err, "--policy");
     while (!proof.done && event_base_loop(base, EVLOOP_ONCE) == 0)
         ;

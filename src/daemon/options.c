@@ -58,10 +58,15 @@ static const struct flag flags[] = {
     {"max-processes", "N", "live process trees", LIMIT(supervisor.max_processes, 1024)},
     {"max-records", "N", "finished records kept", LIMIT(supervisor.max_records, 1000)},
     {"max-log-bytes", "N", "output kept of each process", LIMIT(supervisor.log_bytes, 16 * MIB)},
+    {"max-terminal-log-bytes", "N", "the same for a terminal",
+     LIMIT(supervisor.terminal_log_bytes, MIB)},
     {"max-total-log-bytes", "N", "output kept in all",
      LIMIT(supervisor.log_total_bytes, 256 * MIB)},
+    {"max-sessions", "N", "shell sessions", LIMIT(supervisor.max_sessions, 256)},
+    {"max-session-bytes", "N", "the saved state of each", LIMIT(supervisor.session_bytes, MIB)},
     {"max-connections", "N", "open connections", LIMIT(http.max_connections, 2048)},
-    {"max-body-bytes", "N", "one JSON body", LIMIT(http.max_body_bytes, 16 * MIB)},
+    {"max-body-bytes", "N", "one JSON body or WebSocket message",
+     LIMIT(http.max_body_bytes, 16 * MIB)},
     {"max-buffered-bytes", "N", "all requests in memory; as much for replies",
      LIMIT(http.max_buffered_bytes, 64 * MIB)},
     {"header-timeout-ms", "N", "time to send a request's header",
@@ -243,7 +248,7 @@ void options_print_help(void)
     for (size_t i = 0; i < COUNT_OF(flags); i++) {
         const struct flag *flag = &flags[i];
         int width = printf("  --%s %s", flag->name, flag->placeholder);
-        (void)printf("%*s%s", 29 - width, "", flag->help);
+        (void)printf("%*s%s", 30 - width, "", flag->help);
         if (flag->fallback)
             (void)printf(" (default %" PRIu64 ")", flag->fallback);
         (void)putchar('\n');

@@ -10,15 +10,17 @@ static const struct probe {
     const char *name;
     enum restriction shown_by;
     struct confinement_request request;
+    const char *via; /* for one that is no restriction */
 } probes[FEATURE_COUNT] = {
-    {"cgroup_memory", LIMIT_MEMORY, {.limits.memory_bytes = 64 * MIB}},
-    {"cgroup_cpu", LIMIT_CPU, {.limits.cpus = 1}},
-    {"cgroup_pids", LIMIT_PIDS, {.limits.pids = 16}},
-    {"seccomp", RESTRICT_SECCOMP, {.seccomp.profile = "default", .network = "none"}},
-    {"landlock", RESTRICT_WRITES, {.write_paths.items = no_names}},
-    {"network_namespace", RESTRICT_NETWORK, {.network = "loopback"}},
-    {"drop_capabilities", RESTRICT_CAPABILITIES, {.capabilities.items = no_names}},
-    {.name = "switch_user"},
+    {"cgroup_memory", LIMIT_MEMORY, .request = {.limits.memory_bytes = 64 * MIB}},
+    {"cgroup_cpu", LIMIT_CPU, .request = {.limits.cpus = 1}},
+    {"cgroup_pids", LIMIT_PIDS, .request = {.limits.pids = 16}},
+    {"seccomp", RESTRICT_SECCOMP, .request = {.seccomp.profile = "default", .network = "none"}},
+    {"landlock", RESTRICT_WRITES, .request = {.write_paths.items = no_names}},
+    {"network_namespace", RESTRICT_NETWORK, .request = {.network = "loopback"}},
+    {"drop_capabilities", RESTRICT_CAPABILITIES, .request = {.capabilities.items = no_names}},
+    {.name = "switch_user", .via = "setuid"},
+    {.name = "pty", .via = "devpts"},
 };
 
 struct features {
@@ -36,13 +38,12 @@ static void on_trial_done(void *arg, const struct enforced *enforced, const stru
 {
     struct features *features = arg;
     struct feature_state *state = &features->states[features->known];
+    const struct probe *probe = &probes[features->known];
 
     trial_free(features->trial);
     features->trial = NULL;
     if (!err) {
-        state->via = features->known == FEATURE_SWITCH_USER
-                         ? "setuid"
-                         : hold_name(enforced->by[probes[features->known].shown_by]);
+        state->via = probe->via ? probe->via : hold_name(enforced->by[probe->shown_by]);
     } else if (err->code != ERROR_UNSUPPORTED || !(state->reason = strdup(err->message))) {
         features->failed = true;
         features->failure = *err;
@@ -54,11 +55,12 @@ static void on_trial_done(void *arg, const struct enforced *enforced, const stru
 
 static void try_next(struct features *features)
 {
-    struct cage_request request = {.confinement = &probes[features->known].request,
-                                   .without_policy = true};
+    struct trial_request request = {
+        .cage = {.confinement = &probes[features->known].request, .without_policy = true},
+        .terminal = features->known == FEATURE_PTY};
 
     if (features->known == FEATURE_SWITCH_USER)
-        request.user = geteuid() == 65534 ? "65533:65533" : "65534:65534";
+        request.cage.user = geteuid() == 65534 ? "65533:65533" : "65534:65534";
     features->failed = trial_start(features->supervisor, &request, on_trial_done, features,
                                    &features->trial, &features->failure) < 0;
 }

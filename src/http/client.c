@@ -143,7 +143,9 @@ static int take_head(struct exchange *exchange, struct error *err)
         return error_no_memory(err);
     const char *reason = exchange->head.data;
     struct reply_head head = {
-        status, reason, {reason + strlen(reason) + 1, reason + exchange->head.len},
+        status,
+        reason,
+        {reason + strlen(reason) + 1, reason + exchange->head.len},
         .has_body = !exchange->head_only && status >= 200 && status != 204 && status != 304,
         .length = parser->flags & F_CONTENT_LENGTH ? parser->content_length : BODY_CHUNKED};
     if (check_head(exchange, &head, err) < 0)

@@ -172,7 +172,8 @@ static bool step_upgraded(struct conn *conn)
         request->handler->on_body_end(request->handler_arg);
         return true;
     }
-    size_t taken = request->handler->on_body(request->handler_arg, conn->in.data + conn->parsed, len);
+    size_t taken =
+        request->handler->on_body(request->handler_arg, conn->in.data + conn->parsed, len);
     conn->parsed += taken;
     request->body_paused = taken < len;
     return true;
@@ -265,7 +266,8 @@ static void run(struct conn *conn)
     bool reading = !conn->eof && !has_input(conn);
     (void)(reading ? event_add(conn->readable, NULL) : event_del(conn->readable));
     arm_timer(conn, timer_needed(conn, reading));
-    if (reading && conn->request.head_wire_bytes && !conn->request.complete && !conn->request.upgraded)
+    if (reading && conn->request.head_wire_bytes && !conn->request.complete &&
+        !conn->request.upgraded)
         acknowledge_now(conn);
 
     if (!conn->out.len && !conn->request.wants_writable) {

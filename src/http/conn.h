@@ -30,7 +30,7 @@ struct http_server {
 enum conn_state {
     CONN_HEAD,
     CONN_BODY,
-    CONN_READ,   /* the whole request is in */
+    CONN_READ, /* the whole request is in */
     CONN_UPGRADED,
     CONN_LINGER, /* our side is closed; input is discarded so that no reset overtakes the reply */
     CONN_DEAD,

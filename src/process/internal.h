@@ -9,6 +9,8 @@
 
 #define ID_BUCKETS 1024
 
+struct session;
+
 struct supervisor {
     struct event_base *base;
     struct supervisor_limits limits;
@@ -35,6 +37,9 @@ struct supervisor {
     size_t live_count, finished_count;
     uint64_t retirements;
     size_t spec_bytes;
+
+    struct list sessions; /* by serial */
+    size_t session_count;
 };
 
 enum leader_state {
@@ -78,11 +83,13 @@ struct process {
     size_t text_bytes, input_bytes; /* charged to the supervisor */
     bool delivered;
     bool keep_failure;
+    struct run *run;     /* NULL outside a session */
+    uint64_t dying_with; /* the mark of the session's end that has killed it */
 
     struct keeper_link *keeper;
     uint64_t mark;
     struct oom_suspect suspect;
-    bool sent_sigkill;
+    bool sent_sigkill, resized;
     bool struck; /* by the kernel, for the sandbox's lack of memory */
     enum leader_state leader;
     enum tree_state tree;
@@ -104,15 +111,28 @@ struct process {
     uint64_t kill_at_ms, give_up_at_ms;
 };
 
-/* process.c */
-/* Gives a process with one reference, whose keeper has its orders. */
+/* start.c */
+/* Gives a process with one reference, which is queued in `session` or whose keeper has its orders.
+ */
 int process_new(struct supervisor *supervisor, const struct process_spec *spec,
-                struct process **made, struct error *err);
+                struct session *session, struct process **made, struct error *err);
+int process_take_turn(struct process *process, struct error *err);
+
+/* process.c */
+void process_on_report(void *arg, const struct report *report, int fds[PIPE_COUNT]);
+void process_on_timer(int fd, short what, void *arg);
+void process_on_pipes_changed(struct pipes *pipes);
+/* Sets the timer for what comes next. */
+void process_arm_timer(struct process *process);
 void process_unref(struct process *process);
 /* The leader of a lost tree has fallen to the daemon, which has reaped it. */
 void process_leader_reaped(struct process *process, int status);
 
 /* supervisor.c */
+int supervisor_make_id(char id[PROCESS_ID_MAX + 1], struct error *err);
+/* Starts a checked spec whose id is free. `session` may be NULL. */
+int supervisor_add(struct supervisor *supervisor, const struct process_spec *spec,
+                   struct session *session, struct process **process, struct error *err);
 /* The one way to a keeper: completes the launch with the cage, under the policy, and sends it. */
 int supervisor_launch(struct supervisor *supervisor, struct launch *launch,
                       const struct cage_request *cage, keeper_report_fn *on_report, void *arg,

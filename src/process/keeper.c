@@ -49,6 +49,7 @@ struct keeper {
     bool daemon_gone;
     pid_t leader;
     bool leader_reaped;
+    bool on_terminal, hangs_up;
     bool group_signalled;
     bool group_only;
     uint64_t search_at_ms, kill_at_ms, sweep_pause_ms;
@@ -90,7 +91,9 @@ static void start(struct keeper *keeper, const int fds[START_FD_COUNT])
     if (spawn_command(fds, &keeper->guard, &spawned, &report.failure) == 0) {
         keeper->phase = PHASE_RUNNING;
         keeper->leader = spawned.leader;
-        keeper->mark = spawned.mark && !is_subreaper() ? spawned.mark : 0;
+        keeper->mark = spawned.options.mark && !is_subreaper() ? spawned.options.mark : 0;
+        keeper->on_terminal = spawned.options.terminal.rows;
+        keeper->hangs_up = spawned.options.hang_up;
         report.type = REPORT_STARTED;
         report.enforced = spawned.enforced;
     } else {
@@ -111,6 +114,16 @@ static bool signal_leader_group(const struct keeper *keeper, int signal)
            (errno == ESRCH && !keeper->leader_reaped && kill(keeper->leader, signal) == 0);
 }
 
+/* An interactive shell ignores SIGTERM, and would only sit out its grace. It expects a hang-up. */
+static int polite_signal(const struct keeper *keeper)
+{
+    bool shell = keeper->on_terminal && !keeper->leader_reaped &&
+                 proc_has_signal(keeper->leader, "SigIgn:", SIGTERM) &&
+                 proc_has_signal(keeper->leader, "SigCgt:", SIGHUP);
+
+    return keeper->hangs_up || shell ? SIGHUP : SIGTERM;
+}
+
 static void begin_kill(struct keeper *keeper, const struct order *order)
 {
     uint64_t now = clock_now_ms(), grace_ms = order->grace_ms;
@@ -128,8 +141,8 @@ static void begin_kill(struct keeper *keeper, const struct order *order)
     keeper->phase = PHASE_TERM_GROUP;
     keeper->kill_at_ms = now + grace_ms;
     keeper->search_at_ms = keeper->leader_reaped ? 0 : now + min_of(SEARCH_AFTER_MS, grace_ms / 2);
-    keeper->group_signalled =
-        grace_ms && signal_leader_group(keeper, SIGTERM) && signal_leader_group(keeper, SIGCONT);
+    keeper->group_signalled = grace_ms && signal_leader_group(keeper, polite_signal(keeper)) &&
+                              signal_leader_group(keeper, SIGCONT);
 }
 
 /* Takes the steps that are due, and returns when the next one is. */
@@ -239,13 +252,20 @@ static uint64_t keep_time(struct keeper *keeper)
 }
 
 /* Returns an errno. */
-static int send_signal(struct keeper *keeper, int signal)
+static int send_signal(struct keeper *keeper, int signal, pid_t foreground)
 {
     struct tree_filter group = {.mark = keeper->mark, .group = keeper->leader};
 
     /* Otherwise a part of a tree that is called paused would run. */
     if (signal == SIGCONT)
         pause_end(&keeper->pause, keeper->mark);
+    /* Its number is safe to use only while it is in the leader's session, or found in the tree. */
+    if (foreground && foreground != keeper->leader) {
+        if (getsid(foreground) == keeper->leader)
+            return kill(-foreground, signal) < 0 ? errno : 0;
+        if (tree_signal(&(struct tree_filter){.mark = keeper->mark, .group = foreground}, signal))
+            return 0;
+    }
     if (signal_leader_group(keeper, signal))
         return 0;
     if (errno != ESRCH)
@@ -260,7 +280,7 @@ static void carry_out(struct keeper *keeper, const struct order *order, struct r
         begin_kill(keeper, order);
         break;
     case ORDER_SIGNAL:
-        done->errnum = send_signal(keeper, order->signal);
+        done->errnum = send_signal(keeper, order->signal, order->group);
         break;
     case ORDER_PAUSE:
         done->errnum =

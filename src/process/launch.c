@@ -23,6 +23,8 @@ static const size_t texts[] = {AT(cwd),
                                AT(cage.homes[LIMIT_CPU].path),
                                AT(cage.homes[LIMIT_PIDS].path)};
 
+static const size_t descriptors[START_FD_COUNT - 1] = {AT(cage.policy_ruleset), AT(state_fd)};
+
 static void put_string(struct buf *out, const char *string)
 {
     buf_add_string(out, string ? string : "");
@@ -52,6 +54,20 @@ int launch_encode(const struct launch *launch, struct error *err)
     return move_fd(&fd);
 }
 
+void launch_list_fds(const struct launch *launch, int encoded, int fds[START_FD_COUNT])
+{
+    size_t count = 0;
+
+    fds[count++] = encoded;
+    for (size_t i = 0; i < COUNT_OF(descriptors); i++) {
+        int fd = *(const int *)((const char *)launch + descriptors[i]);
+        if (fd >= 0)
+            fds[count++] = fd;
+    }
+    while (count < START_FD_COUNT)
+        fds[count++] = -1;
+}
+
 static const char *take_string(const char **at)
 {
     const char *string = *at;
@@ -60,10 +76,11 @@ static const char *take_string(const char **at)
     return string;
 }
 
-int launch_decode(struct arena *arena, int fd, int policy_ruleset, struct launch *launch,
+int launch_decode(struct arena *arena, const int fds[START_FD_COUNT], struct launch *launch,
                   struct error *err)
 {
     char *base = (char *)launch;
+    int fd = *fds++;
     struct stat info;
 
     if (fstat(fd, &info) < 0)
@@ -74,10 +91,12 @@ int launch_decode(struct arena *arena, int fd, int policy_ruleset, struct launch
     memcpy(launch, mapping, sizeof *launch);
     launch->mapping = mapping;
     launch->mapping_bytes = (size_t)info.st_size;
-    /* A keeper that is out of descriptors loses those that it is sent, silently. */
-    if (launch->cage.policy_ruleset >= 0 && policy_ruleset < 0)
-        return error_errno(err, EMFILE, "receive the policy");
-    launch->cage.policy_ruleset = policy_ruleset;
+    for (size_t i = 0; i < COUNT_OF(descriptors); i++) {
+        int *wanted = (int *)(base + descriptors[i]);
+        /* A keeper that is out of descriptors loses those that it is sent, silently. */
+        if (*wanted >= 0 && (*wanted = *fds++) < 0)
+            return error_errno(err, EMFILE, "receive the spec's descriptors");
+    }
 
     launch->cage.filter.data = (const char *)mapping + sizeof *launch;
     const char *at = launch->cage.filter.data + launch->cage.filter.len;

@@ -5,11 +5,18 @@
 #include <sys/ioctl.h>
 
 #include "execd/base/clock.h"
+#include "terminal.h"
 
 #define READ_BYTES (256 * KIB)
 #define DEFAULT_PIPE_BYTES (64 * KIB)
 /* With one more read on top this fits the log's memory, so a held reader never needs the disk. */
 #define HOLD_AT_BYTES (512 * KIB)
+/* Whoever presses Ctrl-C has to sit through this much. */
+#define TERMINAL_HOLD_AT_BYTES (64 * KIB)
+/* More than any kernel keeps in a terminal. */
+#define TERMINAL_BYTES (256 * KIB)
+/* A terminal gives 4 KiB a read at most. After one this large, more is likely to wait. */
+#define TERMINAL_BUSY_BYTES (2 * KIB)
 
 int pipes_init(struct pipes *pipes, struct output_log *log, const struct process_spec *spec,
                void (*on_change)(struct pipes *pipes), struct error *err)
@@ -19,7 +26,9 @@ int pipes_init(struct pipes *pipes, struct output_log *log, const struct process
                             .fds = {-1, -1, -1},
                             .reader_offset = LOG_NO_PIN,
                             .quiet_since_ms = clock_now_ms(),
-                            .input_open = spec->stdin_open};
+                            .terminal = spec->pty.rows,
+                            .input_open = spec->stdin_open || spec->pty.rows,
+                            .last_typed = '\n'};
     buf_add(&pipes->input, spec->input.data, spec->input.len);
     return pipes->input.failed ? error_no_memory(err) : 0;
 }
@@ -43,7 +52,8 @@ void pipes_close(struct pipes *pipes)
 static void update_hold(struct pipes *pipes)
 {
     bool held = pipes->reader_offset != LOG_NO_PIN &&
-                output_log_end(pipes->log) - pipes->reader_offset >= HOLD_AT_BYTES;
+                output_log_end(pipes->log) - pipes->reader_offset >=
+                    (pipes->terminal ? TERMINAL_HOLD_AT_BYTES : HOLD_AT_BYTES);
 
     if (held == pipes->held)
         return;
@@ -53,6 +63,11 @@ static void update_hold(struct pipes *pipes)
         if (pipes->events[end])
             (void)(held ? event_del(pipes->events[end]) : event_add(pipes->events[end], NULL));
     }
+}
+
+int pipes_terminal(const struct pipes *pipes)
+{
+    return pipes->terminal ? pipes->fds[PIPE_STDIN] : -1;
 }
 
 void pipes_hold(struct pipes *pipes, uint64_t reader_offset)
@@ -88,6 +103,10 @@ static void on_output(int fd, short what, void *arg)
 
     if (!got)
         return;
+    for (size_t total = got;
+         pipes->terminal && got >= TERMINAL_BUSY_BYTES && total < TERMINAL_HOLD_AT_BYTES / 2;
+         total += got)
+        got = read_output(pipes, end, READ_BYTES);
     /* Large pipes come out of a per-user allowance, so only a command that fills its own gets one.
      */
     if (got >= DEFAULT_PIPE_BYTES && !pipes->enlarged[end]) {
@@ -102,8 +121,10 @@ static void on_output(int fd, short what, void *arg)
 void pipes_drain(struct pipes *pipes)
 {
     for (int end = PIPE_STDOUT; end <= PIPE_STDERR; end++) {
-        int waiting = 0;
-        if (pipes->fds[end] < 0 || ioctl(pipes->fds[end], FIONREAD, &waiting) < 0)
+        /* A terminal cannot say: only a read moves on what is still in the kernel's queue. */
+        int waiting = TERMINAL_BYTES;
+        if (!pipes->events[end] ||
+            (!pipes->terminal && ioctl(pipes->fds[end], FIONREAD, &waiting) < 0))
             continue;
         for (size_t left = (size_t)waiting, got = 1; left && got; left -= got)
             got = read_output(pipes, end, left);
@@ -122,6 +143,8 @@ static ssize_t write_input(struct pipes *pipes, const char *data, size_t len)
     }
     if (wrote != (ssize_t)len)
         (void)event_add(pipes->events[PIPE_STDIN], NULL);
+    if (wrote > 0)
+        pipes->last_typed = data[wrote - 1];
     return max_of(wrote, 0);
 }
 
@@ -129,7 +152,14 @@ static void flush_input(struct pipes *pipes)
 {
     if (pipes->fds[PIPE_STDIN] < 0)
         return;
-    if (pipes->input.len) {
+    while (pipes->input.len || pipes->owes_end) {
+        if (!pipes->input.len) {
+            char keys[2];
+            buf_add(&pipes->input, keys,
+                    terminal_end_keys(pipes->fds[PIPE_STDERR], pipes->last_typed, keys));
+            pipes->input_sent = 0;
+            pipes->owes_end = false;
+        }
         ssize_t wrote = write_input(pipes, pipes->input.data + pipes->input_sent,
                                     pipes->input.len - pipes->input_sent);
         if (wrote < 0 || (pipes->input_sent += (size_t)wrote) < pipes->input.len)
@@ -165,7 +195,10 @@ int pipes_write(struct pipes *pipes, const char *data, size_t len, size_t *taken
 
 void pipes_close_input(struct pipes *pipes)
 {
-    pipes->input_open = false;
+    if (pipes->terminal)
+        pipes->owes_end = true;
+    else
+        pipes->input_open = false;
     flush_input(pipes);
 }
 
@@ -180,10 +213,14 @@ int pipes_open(struct pipes *pipes, struct event_base *base, int fds[PIPE_COUNT]
             break;
         if (fd < 0)
             return error_errno(err, EMFILE, "receive the process's pipes");
+        /* Only held: with no slave open, the master would report an error at every turn. */
+        if (pipes->terminal && end == PIPE_STDERR)
+            continue;
         (void)fcntl(fd, F_SETFL, O_NONBLOCK);
         pipes->events[end] = input ? event_new(base, fd, EV_WRITE, on_room, pipes)
                                    : event_new(base, fd, EV_READ | EV_PERSIST, on_output, pipes);
-        if (!pipes->events[end] || (!input && event_add(pipes->events[end], NULL) < 0))
+        if (!pipes->events[end] ||
+            (!input && !pipes->held && event_add(pipes->events[end], NULL) < 0))
             return error_no_memory(err);
     }
     flush_input(pipes);

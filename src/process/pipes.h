@@ -1,4 +1,4 @@
-/* The daemon's ends of a command's stdin, stdout and stderr. */
+/* The daemon's ends of a command's stdin, stdout and stderr, or of its terminal. */
 #pragma once
 
 #include "execd/base/buf.h"
@@ -13,6 +13,7 @@ struct pipes {
     int fds[PIPE_COUNT];
     struct event *events[PIPE_COUNT];
     bool enlarged[STREAM_COUNT];
+    bool terminal;
 
     uint64_t reader_offset; /* or LOG_NO_PIN */
     bool held;
@@ -21,6 +22,8 @@ struct pipes {
     struct buf input; /* given up front and not yet written */
     size_t input_sent;
     bool input_open; /* more may be given */
+    bool owes_end;   /* to a terminal, after `input` */
+    char last_typed;
 };
 
 int pipes_init(struct pipes *pipes, struct output_log *log, const struct process_spec *spec,
@@ -32,6 +35,8 @@ int pipes_open(struct pipes *pipes, struct event_base *base, int fds[PIPE_COUNT]
 void pipes_drain(struct pipes *pipes);
 void pipes_close(struct pipes *pipes);
 
+/* The master, or -1. */
+int pipes_terminal(const struct pipes *pipes);
 void pipes_hold(struct pipes *pipes, uint64_t reader_offset);
 int pipes_write(struct pipes *pipes, const char *data, size_t len, size_t *taken,
                 struct error *err);

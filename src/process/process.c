@@ -2,13 +2,12 @@
 #include <event2/event.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/wait.h>
 
 #include "execd/base/clock.h"
 #include "execd/base/log.h"
-#include "internal.h"
-#include "tree.h"
+#include "session_internal.h"
+#include "terminal.h"
 
 /* How long after SIGKILL a tree may take to go. */
 #define GIVE_UP_MS 5000
@@ -56,6 +55,7 @@ void process_unref(struct process *process)
     process->supervisor->spec_bytes -= process->text_bytes;
     if (process->keeper)
         keeper_link_release(process->keeper);
+    run_free(process->run);
     pipes_close(&process->pipes);
     event_drop(&process->timer);
     output_log_free(process->log);
@@ -66,7 +66,8 @@ void process_unref(struct process *process)
 void process_watch(struct process *process, struct process_watch *watch,
                    void (*on_change)(struct process_watch *watch))
 {
-    *watch = (struct process_watch){.process = process, .on_change = on_change};
+    *watch =
+        (struct process_watch){.process = process, .held_at = LOG_NO_PIN, .on_change = on_change};
     list_init(&watch->node);
     list_append(&process->watchers, &watch->node);
     process->references++;
@@ -74,6 +75,7 @@ void process_watch(struct process *process, struct process_watch *watch,
 
 void process_unwatch(struct process_watch *watch)
 {
+    process_hold(watch, LOG_NO_PIN);
     list_remove(&watch->node);
     supervisor_review(watch->process);
     process_unref(watch->process);
@@ -98,7 +100,7 @@ static void announce(struct process *process)
     process_unref(process);
 }
 
-static void on_pipes_changed(struct pipes *pipes)
+void process_on_pipes_changed(struct pipes *pipes)
 {
     announce(container_of(pipes, struct process, pipes));
 }
@@ -138,11 +140,13 @@ static uint64_t idle_deadline(const struct process *process, uint64_t now)
     return (process->pipes.held ? now : process->pipes.quiet_since_ms) + process->idle_timeout_ms;
 }
 
-static void arm_timer(struct process *process)
+void process_arm_timer(struct process *process)
 {
     uint64_t now = clock_now_ms(), deadline = CLOCK_NEVER;
 
-    if (timeouts_apply(process))
+    if (process->record.state == PROCESS_QUEUED)
+        deadline = process->cause || run_may_start(process->run) ? now : CLOCK_NEVER;
+    else if (timeouts_apply(process))
         deadline = min_of(total_deadline(process), idle_deadline(process, now));
     else if (process->tree == TREE_KILLING && !process->unkillable)
         deadline = process->give_up_at_ms;
@@ -157,6 +161,11 @@ static void begin_kill(struct process *process, enum exit_reason cause, uint64_t
     uint64_t kill_at_ms = clock_now_ms() + order.grace_ms;
     struct error err;
 
+    if (process->record.state == PROCESS_QUEUED) {
+        process->cause = cause;
+        process_arm_timer(process);
+        return;
+    }
     if (process->tree == TREE_KEPT) {
         process->tree = TREE_KILLING;
         process->cause = cause;
@@ -172,7 +181,7 @@ static void begin_kill(struct process *process, enum exit_reason cause, uint64_t
         keeper_link_abandon(process->keeper);
     else
         process->kill_ticket = ++process->asked;
-    arm_timer(process);
+    process_arm_timer(process);
 }
 
 void process_kill(struct process *process, uint64_t grace_ms)
@@ -199,15 +208,16 @@ static void empty_tree(struct process *process)
 
 static void fail(struct process *process, const struct spawn_failure *failure)
 {
-    static const char *const steps[] = {"setup", "cage", "cwd", "exec"};
+    static const char *const steps[] = {"setup", "cage", "terminal", "cwd", "exec"};
     struct process_record *record = &process->record;
 
     record->state = PROCESS_FAILED;
     record->failure = *failure;
-    if (failure->step != SPAWN_CAGE)
+    if (failure->step != SPAWN_CAGE && failure->step != SPAWN_TERMINAL)
         record->failure.error.code = ERROR_SPAWN_FAILED;
     process->ended_ms = clock_now_ms();
     empty_tree(process);
+    run_end(process->run);
     /* The message may quote the request, so it stays out of the log. */
     log_event("process.failed", "id=%s step=%s errno=%d", record->id, steps[failure->step],
               failure->error.errnum);
@@ -241,7 +251,7 @@ static void settle(struct process *process)
     bool ended = process->leader == LEADER_ENDED && process->tree == TREE_KEPT;
 
     /* Nobody is left to wait for ever on what cannot be killed: `tree_alive` tells them. */
-    if (record->state == PROCESS_RUNNING &&
+    if ((record->state == PROCESS_RUNNING || record->state == PROCESS_QUEUED) &&
         (ended || process->tree == TREE_EMPTY || process->unkillable)) {
         pipes_drain(&process->pipes);
         record->state = PROCESS_EXITED;
@@ -254,8 +264,9 @@ static void settle(struct process *process)
         log_event("process.exit", "id=%s reason=%s exit_code=%d duration_ms=%" PRIu64, record->id,
                   exit_reason_name(record->reason), record->exit_code,
                   process_duration_ms(process));
+        run_end(process->run);
     }
-    arm_timer(process);
+    process_arm_timer(process);
 }
 
 static void sweep_strays(struct process *process)
@@ -303,6 +314,8 @@ static void take_pipes(struct process *process, pid_t pid, int fds[PIPE_COUNT])
         log_event("process.pipes_lost", "id=%s cause=\"%s\"", process->record.id, err.message);
         pipes_close(&process->pipes);
         begin_kill(process, REASON_LOST, 0);
+    } else if (process->resized) {
+        (void)process_resize(process, process->record.pty, &err);
     }
 }
 
@@ -344,7 +357,7 @@ static void take_breach(struct process *process, enum breach breach)
     begin_kill(process, breach == BREACH_PIDS ? REASON_KILLED : REASON_OOM, 0);
 }
 
-static void on_report(void *arg, const struct report *report, int fds[PIPE_COUNT])
+void process_on_report(void *arg, const struct report *report, int fds[PIPE_COUNT])
 {
     struct process *process = arg;
     struct process_usage *usage = &process->record.usage;
@@ -397,14 +410,27 @@ static void give_up(struct process *process)
     log_event("process.unkillable", "id=%s", process->record.id);
 }
 
-static void on_timer(int fd, short what, void *arg)
+static void leave_queue(struct process *process)
+{
+    /* What the daemon finds before it has a keeper is about the cage, or a shortage. */
+    struct spawn_failure failure = {.step = SPAWN_CAGE};
+
+    if (process->cause)
+        empty_tree(process);
+    else if (run_may_start(process->run) && process_take_turn(process, &failure.error) < 0)
+        fail(process, &failure);
+}
+
+void process_on_timer(int fd, short what, void *arg)
 {
     struct process *process = arg;
     uint64_t now = clock_now_ms();
     (void)fd;
     (void)what;
 
-    if (timeouts_apply(process) && now >= total_deadline(process))
+    if (process->record.state == PROCESS_QUEUED)
+        leave_queue(process);
+    else if (timeouts_apply(process) && now >= total_deadline(process))
         begin_kill(process, REASON_TIMEOUT, process->timeout_grace_ms);
     else if (timeouts_apply(process) && now >= idle_deadline(process, now))
         begin_kill(process, REASON_IDLE_TIMEOUT, process->timeout_grace_ms);
@@ -416,9 +442,17 @@ static void on_timer(int fd, short what, void *arg)
     announce(process);
 }
 
-void process_hold(struct process *process, uint64_t offset)
+void process_hold(struct process_watch *watch, uint64_t offset)
 {
-    pipes_hold(&process->pipes, offset);
+    struct process *process = watch->process;
+    uint64_t slowest = LOG_NO_PIN;
+
+    if (offset == watch->held_at)
+        return;
+    watch->held_at = offset;
+    list_each (node, &process->watchers)
+        slowest = min_of(slowest, container_of(node, struct process_watch, node)->held_at);
+    pipes_hold(&process->pipes, slowest);
     if (offset == LOG_NO_PIN)
         output_log_trim(process->log);
 }
@@ -448,95 +482,18 @@ void process_close_input(struct process *process)
     announce_soon(process);
 }
 
-static int copy_text(struct process *process, const struct process_spec *spec, struct error *err)
+int process_resize(struct process *process, struct terminal_size size, struct error *err)
 {
-    struct process_record *record = &process->record;
-    struct arena *arena = &process->arena;
-    const char *base = process->supervisor->cwd;
+    int terminal = pipes_terminal(&process->pipes);
 
-    if (!spec->cwd)
-        record->cwd = base;
-    else if (*spec->cwd == '/' || *base != '/')
-        record->cwd = arena_copy(arena, spec->cwd, strlen(spec->cwd));
-    else
-        record->cwd = arena_join(arena, base[1] ? base : "", '/', spec->cwd);
-    if (spec->command) {
-        record->command = arena_copy(arena, spec->command, strlen(spec->command));
-        return record->cwd && record->command ? 0 : error_no_memory(err);
-    }
-
-    const char **argv = arena_alloc(arena, process->text_bytes, 1);
-    if (!record->cwd || !argv)
-        return error_no_memory(err);
-    char *text = (char *)(argv + spec->argv.count);
-    for (size_t i = 0; i < spec->argv.count; i++) {
-        argv[i] = text;
-        text = stpcpy(text, spec->argv.items[i]) + 1;
-    }
-    record->argv = (struct strings){argv, spec->argv.count};
-    return 0;
-}
-
-static int launch(struct process *process, const struct process_spec *spec, struct error *err)
-{
-    struct supervisor *supervisor = process->supervisor;
-
-    process->log = output_log_new(supervisor->logs, supervisor->limits.log_bytes);
-    process->timer = evtimer_new(supervisor->base, on_timer, process);
-    if (pipes_init(&process->pipes, process->log, spec, on_pipes_changed, err) < 0 ||
-        copy_text(process, spec, err) < 0)
-        return -1;
-    if (!process->log || !process->timer)
-        return error_no_memory(err);
-    if (keeper_pool_needs_marks(supervisor->keepers) && tree_make_mark(&process->mark, err) < 0)
-        return -1;
-    process->suspect.kills_at_start = oom_watch_kills(confiner_oom(supervisor->confiner));
-
-    struct cage_request cage = {.user = spec->user, .confinement = &spec->confinement};
-    struct launch launch = {.argv = spec->argv,
-                            .env = spec->env,
-                            .command = spec->command,
-                            .cwd = spec->cwd ? process->record.cwd : NULL,
-                            .options = {.mark = process->mark,
-                                        .wants_stdin = spec->stdin_open || spec->input.len,
-                                        .keep_account_env = spec->keep_account_env,
-                                        .absolute_path_only = spec->absolute_path_only}};
-    return supervisor_launch(supervisor, &launch, &cage, on_report, process, &process->keeper, err);
-}
-
-int process_new(struct supervisor *supervisor, const struct process_spec *spec,
-                struct process **made, struct error *err)
-{
-    struct process *process = calloc(1, sizeof *process);
-
-    if (!process)
-        return error_no_memory(err);
-    process->record = (struct process_record){.named = spec->id != NULL,
-                                              .tag = spec->tag,
-                                              .tree_alive = true,
-                                              .started_unix_ms = clock_unix_ms(),
-                                              .stdin_bytes = spec->input.len,
-                                              .exit_code = -1};
-    process->supervisor = supervisor;
-    process->references = 1;
-    list_init(&process->watchers);
-    list_init(&process->in_bucket);
-    list_init(&process->in_stage);
-    process->keep_failure = spec->keep_failure;
-    process->started_ms = clock_now_ms();
-    process->timeout_ms = spec->timeout_ms;
-    process->idle_timeout_ms = spec->idle_timeout_ms;
-    process->grace_ms = spec->kill_grace_ms;
-    process->timeout_grace_ms = spec->hard_timeout ? 0 : spec->kill_grace_ms;
-    process->input_bytes = spec->input.len;
-    process->text_bytes = process_spec_bytes(spec) - spec->input.len;
-    supervisor->spec_bytes += process->input_bytes + process->text_bytes;
-
-    if (launch(process, spec, err) < 0) {
-        process_unref(process);
-        return -1;
-    }
-    arm_timer(process);
-    *made = process;
+    if (!process->record.pty.rows)
+        return error_set(err, ERROR_CONFLICT, "the process has no terminal: its spec had no pty");
+    if (!process->record.tree_alive)
+        return error_set(err, ERROR_CONFLICT, "the process has exited");
+    if (terminal >= 0 && terminal_resize(terminal, size) < 0)
+        return error_errno(err, errno, "resize the terminal");
+    /* A terminal that is not ours yet gets it in take_pipes. */
+    process->resized = true;
+    process->record.pty = size;
     return 0;
 }

@@ -4,10 +4,15 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "execd/base/embed.h"
 #include "execd/base/env.h"
 #include "execd/base/fd.h"
+#include "execd/base/proc.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+EMBED(session_bash, "src/process/session.bash")
+EMBED(session_sh, "src/process/session.sh")
 
 static int expand_path(struct arena *arena, const char *name, const char *search,
                        bool absolute_only, struct strings *paths, struct error *err)
@@ -58,31 +63,56 @@ static int find_shell(struct arena *arena, const char *name, const struct launch
     return 0;
 }
 
+/* Returns the argument of -c. Each is one line, so that the command's line numbers are true. */
+static const char *plan_script(const struct launch *launch, enum shell shell,
+                               struct program *program)
+{
+    /* The shell has opened its own copy by then. */
+    static const char closing[] = "exec 3<&-; ";
+    struct bytes command = {launch->command, strlen(launch->command)};
+
+    if (launch->options.in_session) {
+        program->script[0] = command;
+        program->script[1] = shell == SHELL_BASH ? session_bash() : session_sh();
+        return shell == SHELL_BASH
+                   ? "IFS= read -r -d '' -u 3 __execd_script; exec 3<&-; "
+                     "eval \"$__execd_script\"; builtin eval -- \"$__execd_command\""
+                   : ". /proc/self/fd/3; eval \" $__execd_command\"";
+    }
+    if (command.len < MAX_ARGUMENT_BYTES)
+        return command.data;
+    program->script[0] = (struct bytes){closing, sizeof closing - 1};
+    program->script[1] = command;
+    return ". /proc/self/fd/3";
+}
+
 static int resolve_shell(struct arena *arena, const struct launch *launch, struct program *program,
                          struct error *err)
 {
     const char **argv = arena_alloc(arena, 6, sizeof *argv);
+    enum shell wanted = launch->options.shell, shell = wanted ? wanted : SHELL_BASH;
+
     if (!argv)
         return error_no_memory(err);
     program->argv = argv;
-
-    int found = find_shell(arena, "bash", launch, &program->paths, err);
-    if (found > 0) {
-        *argv++ = "bash";
-        /* Otherwise SSH_CLIENT in the environment makes it read ~/.bashrc. */
-        *argv++ = "--norc";
-    } else if (found == 0) {
-        found = find_shell(arena, "sh", launch, &program->paths, err);
-        *argv++ = "sh";
-    }
+    int found = find_shell(arena, shell_names[shell], launch, &program->paths, err);
+    if (found == 0 && wanted)
+        return error_set(err, ERROR_NOT_FOUND, "the session's %s has gone", shell_names[shell]);
+    if (found == 0)
+        found = find_shell(arena, shell_names[shell = SHELL_SH], launch, &program->paths, err);
     if (found == 0)
         return error_set(err, ERROR_NOT_FOUND,
                          "command needs a shell, and there is no bash or sh here; use argv");
+    if (launch->options.in_session && shell == SHELL_SH && !proc_usable())
+        return error_set(err, ERROR_UNSUPPORTED, "a session needs bash, or else sh and /proc");
+    *argv++ = shell_names[shell];
+    /* Otherwise SSH_CLIENT in the environment makes it read ~/.bashrc. */
+    if (shell == SHELL_BASH)
+        *argv++ = "--norc";
     *argv++ = "-c";
     if (*launch->command == '-' || *launch->command == '+')
         *argv++ = "--";
-    program->needs_script = strlen(launch->command) >= MAX_ARGUMENT_BYTES;
-    *argv = program->needs_script ? ". /proc/self/fd/3" : launch->command;
+    *argv = plan_script(launch, shell, program);
     return found < 0 ? -1 : 0;
 }
 
@@ -98,14 +128,13 @@ int program_resolve(struct arena *arena, const struct launch *launch, struct str
                        launch->options.absolute_path_only, &program->paths, err);
 }
 
-int program_write_script(const char *command, struct error *err)
+int program_write_script(const struct program *program, struct error *err)
 {
-    /* The shell has opened its own copy by then. On the same line, to keep line numbers true. */
-    static const char prologue[] = "exec 3<&-; ";
+    const struct bytes *parts = program->script;
     scoped_fd int fd = memfd_create("execd-command", MFD_CLOEXEC);
 
-    if (fd < 0 || fchmod(fd, 0600) < 0 || fd_write_all(fd, prologue, sizeof prologue - 1) < 0 ||
-        fd_write_all(fd, command, strlen(command)) < 0)
+    if (fd < 0 || fchmod(fd, 0600) < 0 || fd_write_all(fd, parts[0].data, parts[0].len) < 0 ||
+        fd_write_all(fd, parts[1].data, parts[1].len) < 0 || lseek(fd, 0, SEEK_SET) < 0)
         return error_errno(err, errno, "store the command");
     return move_fd(&fd);
 }

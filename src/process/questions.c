@@ -3,12 +3,13 @@
 #include <signal.h>
 
 #include "internal.h"
+#include "terminal.h"
 
 #define MAX_OPEN_QUESTIONS 64
 
 static int ask(struct process *process, struct order order, uint64_t *ticket, struct error *err)
 {
-    if (process->record.state == PROCESS_STARTING)
+    if (process_waiting(&process->record))
         return error_set(err, ERROR_CONFLICT, "the process has not started yet");
     if (!process->keeper)
         return error_set(err, ERROR_CONFLICT, "the process has exited");
@@ -23,8 +24,13 @@ static int ask(struct process *process, struct order order, uint64_t *ticket, st
 
 int process_signal(struct process *process, int signal, uint64_t *ticket, struct error *err)
 {
+    int terminal = pipes_terminal(&process->pipes);
+    struct order order = {.type = ORDER_SIGNAL,
+                          .signal = signal,
+                          .group = terminal < 0 ? 0 : terminal_foreground(terminal)};
+
     process->sent_sigkill |= signal == SIGKILL;
-    return ask(process, (struct order){.type = ORDER_SIGNAL, .signal = signal}, ticket, err);
+    return ask(process, order, ticket, err);
 }
 
 int process_pause(struct process *process, bool paused, uint64_t *ticket, struct error *err)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -11,6 +12,7 @@
 #include "execd/base/env.h"
 #include "heritage.h"
 #include "program.h"
+#include "terminal.h"
 #include "tree.h"
 
 #define CLONE_FLAG_VFORK UINT64_C(0x4000)
@@ -57,7 +59,12 @@ static bool is_plain_path(const char *path)
 
 static int plan_env(struct plan *plan, struct error *err)
 {
+    /* Without a UTF-8 locale, line editors mangle what is typed. */
+    static const char *terminal_fallback[] = {"LANG=C.UTF-8"};
+    /* What the daemon has of these describes another terminal. */
+    static const char *terminal_env[] = {TERMINAL_TYPE, "COLUMNS", "LINES"};
     const struct launch *launch = &plan->launch;
+    bool bare = launch->options.bare_env, terminal = launch->options.terminal.rows && !bare;
     const char *name = plan->cage.identity.name;
     struct arena *arena = &plan->arena;
     const char *derived[4];
@@ -66,7 +73,7 @@ static int plan_env(struct plan *plan, struct error *err)
     if (launch->cwd)
         derived[count++] =
             is_plain_path(launch->cwd) ? arena_join(arena, "PWD", '=', launch->cwd) : "PWD";
-    if (launch->cage.users.user && !launch->options.keep_account_env) {
+    if (launch->cage.users.user && !launch->options.keep_account_env && !bare) {
         derived[count++] = arena_join(arena, "HOME", '=', plan->cage.identity.home);
         derived[count++] = name ? arena_join(arena, "USER", '=', name) : "USER";
         derived[count++] = name ? arena_join(arena, "LOGNAME", '=', name) : "LOGNAME";
@@ -75,7 +82,11 @@ static int plan_env(struct plan *plan, struct error *err)
         if (!derived[i])
             return error_no_memory(err);
     }
-    struct strings layers[] = {launch->base_env, {derived, count}, launch->env};
+    struct strings layers[] = {{terminal_fallback, terminal},
+                               bare ? (struct strings){0} : launch->base_env,
+                               {terminal_env, terminal ? COUNT_OF(terminal_env) : 0},
+                               {derived, count},
+                               launch->env};
     return env_merge(arena, layers, COUNT_OF(layers), &plan->env, err);
 }
 
@@ -90,7 +101,28 @@ static int make_pipe(int *read_end, int *write_end, struct error *err)
     return 0;
 }
 
-static int open_stdio(struct plan *plan, struct error *err)
+static int copy_fd(int from, int *to, struct error *err)
+{
+    close_fd(to);
+    *to = fcntl(from, F_DUPFD_CLOEXEC, 0);
+    return *to < 0 ? error_errno(err, errno, "copy a descriptor") : 0;
+}
+
+static int open_terminal(struct plan *plan, struct error *err)
+{
+    int *daemon = plan->daemon_fds;
+
+    if (terminal_open(plan->launch.options.terminal, &daemon[PIPE_STDOUT], &daemon[PIPE_STDERR],
+                      err) < 0)
+        return -1;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (copy_fd(daemon[PIPE_STDERR], &plan->child_fds[fd], err) < 0)
+            return -1;
+    }
+    return copy_fd(daemon[PIPE_STDOUT], &daemon[PIPE_STDIN], err);
+}
+
+static int open_pipes(struct plan *plan, struct error *err)
 {
     int *child = plan->child_fds, *daemon = plan->daemon_fds;
     bool wants_stdin = plan->launch.options.wants_stdin;
@@ -105,8 +137,22 @@ static int open_stdio(struct plan *plan, struct error *err)
         return -1;
     if (!wants_stdin)
         close_fd(&daemon[PIPE_STDIN]);
-    if (plan->program.needs_script &&
-        (child[SCRIPT_FD] = program_write_script(plan->launch.command, err)) < 0)
+    return plan->launch.options.merge_stderr
+               ? copy_fd(child[STDOUT_FILENO], &child[STDERR_FILENO], err)
+               : 0;
+}
+
+static int open_stdio(struct plan *plan, struct spawn_failure *failure)
+{
+    bool terminal = plan->launch.options.terminal.rows;
+    struct error *err = &failure->error;
+
+    failure->step = terminal ? SPAWN_TERMINAL : SPAWN_SETUP;
+    if ((terminal ? open_terminal(plan, err) : open_pipes(plan, err)) < 0)
+        return -1;
+    failure->step = SPAWN_SETUP;
+    if (plan->program.script[0].len &&
+        (plan->child_fds[SCRIPT_FD] = program_write_script(&plan->program, err)) < 0)
         return -1;
     return 0;
 }
@@ -124,7 +170,7 @@ static int open_stdio_as_user(struct plan *plan, struct spawn_failure *failure)
         failure->step = SPAWN_CAGE;
         return cage_describe(&plan->cage, CAGE_USER, errno, err);
     }
-    return open_stdio(plan, err);
+    return open_stdio(plan, failure);
 }
 
 static int plan_make(struct plan *plan, const int fds[START_FD_COUNT], struct cgroup *cgroup,
@@ -133,8 +179,7 @@ static int plan_make(struct plan *plan, const int fds[START_FD_COUNT], struct cg
     struct error *err = &failure->error;
 
     failure->step = SPAWN_SETUP;
-    if (launch_decode(&plan->arena, fds[START_LAUNCH], fds[START_POLICY_RULESET], &plan->launch,
-                      err) < 0)
+    if (launch_decode(&plan->arena, fds, &plan->launch, err) < 0)
         return -1;
     failure->step = SPAWN_CAGE;
     if (cage_prepare(&plan->cage, &plan->arena, &plan->launch.cage, cgroup, err) < 0)
@@ -169,17 +214,22 @@ static enum spawn_step become_command(const struct plan *plan, bool born_in_cgro
         if (plan->child_fds[fd] >= 0 && dup2(plan->child_fds[fd], fd) < 0)
             return SPAWN_SETUP;
     }
+    if ((plan->launch.state_fd >= 0 && dup2(plan->launch.state_fd, STATE_FD) < 0) ||
+        (plan->launch.options.terminal.rows && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
+        return SPAWN_SETUP;
     /* Fails only if someone has lowered the hard limit, which then stands. */
     (void)setrlimit(RLIMIT_NOFILE, &plan->launch.options.open_files);
     tree_take_mark(plan->launch.options.mark);
     if ((*cage_step = cage_enter(&plan->cage, born_in_cgroup)) != CAGE_ENTERED)
         return SPAWN_CAGE;
-    if (plan->launch.cwd && chdir(plan->launch.cwd) < 0)
+    if (workdir_enter(plan->launch.cwd, plan->launch.options.cwd_rule) < 0)
         return SPAWN_CWD;
     (void)sigemptyset(&none);
     (void)sigprocmask(SIG_SETMASK, &none, NULL);
     if ((*cage_step = cage_lock(&plan->cage)) != CAGE_ENTERED)
         return SPAWN_CAGE;
+    if (workdir_make(plan->launch.cwd, plan->launch.options.cwd_rule) < 0)
+        return SPAWN_CWD;
     if (plan->launch.options.trial)
         _exit(EXIT_SUCCESS);
     program_exec(&plan->program, plan->env.items);
@@ -196,7 +246,9 @@ static int describe(const struct plan *plan, struct child_failure cause,
     case SPAWN_CAGE:
         return cage_describe(&plan->cage, cause.cage_step, cause.errnum, err);
     case SPAWN_CWD:
-        return error_errno(err, cause.errnum, "chdir to cwd %s", plan->launch.cwd);
+        return error_errno(err, cause.errnum, "%s cwd %s",
+                           plan->launch.options.cwd_rule == CWD_MAKE ? "make" : "chdir to",
+                           plan->launch.cwd);
     case SPAWN_EXEC:
         return error_errno(err, cause.errnum, "exec %s", plan->program.argv[0]);
     default:
@@ -289,6 +341,6 @@ int spawn_command(const int fds[START_FD_COUNT], struct guard *guard, struct spa
         return describe(&plan, *cause, failure);
     }
     guard_begin(guard, &plan.launch.cage.rules, &plan.cage.enforced);
-    *spawned = (struct spawned){pid, plan.launch.options.mark, plan.cage.enforced};
+    *spawned = (struct spawned){pid, plan.launch.options, plan.cage.enforced};
     return 0;
 }

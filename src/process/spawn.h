@@ -2,10 +2,11 @@
 #pragma once
 
 #include "guard.h"
+#include "launch.h"
 
 struct spawned {
     pid_t leader;
-    uint64_t mark;
+    struct launch_options options;
     struct enforced enforced;
 };
 

@@ -14,6 +14,21 @@ static bool is_valid_id(const char *id)
     return len >= 1 && len <= PROCESS_ID_MAX && !id[len];
 }
 
+static int check_run(const struct process_spec *spec, struct error *err)
+{
+    const struct confinement_request *asked = &spec->confinement;
+    const struct limits_request *limits = &asked->limits;
+
+    if (!spec->command)
+        return error_invalid(err, "a session runs a command, not argv");
+    if (spec->user || limits->memory_bytes || limits->pids || limits->cpus > 0 ||
+        limits->best_effort || asked->seccomp.profile || asked->seccomp.deny.items ||
+        asked->capabilities.items || asked->network || asked->write_paths.items)
+        return error_invalid(err, "a run has its session's user and confinement (limits, seccomp, "
+                                  "capabilities, network, write_paths): give them to the session");
+    return 0;
+}
+
 int process_spec_check(const struct process_spec *spec, struct error *err)
 {
     if (!spec->command == !spec->argv.items)
@@ -29,6 +44,8 @@ int process_spec_check(const struct process_spec *spec, struct error *err)
         return error_invalid(err, "id must not be . or ..");
     if (spec->cwd && (!*spec->cwd || strlen(spec->cwd) >= PATH_MAX))
         return error_invalid(err, "cwd must have 1 to %d bytes", PATH_MAX - 1);
+    if (spec->session)
+        return check_run(spec, err);
     return spec->user ? identity_check(spec->user, err) : 0;
 }
 
@@ -76,6 +93,9 @@ int process_spec_digest(const struct process_spec *spec, uint8_t digest[SPEC_DIG
     hash_string(&hash, spec->user);
     hash_bytes(&hash, spec->input.data, spec->input.len);
     hash_number(&hash, spec->stdin_open);
+    hash_number(&hash, spec->pty.rows);
+    hash_number(&hash, spec->pty.cols);
+    hash_string(&hash, spec->session);
     hash_number(&hash, spec->timeout_ms);
     hash_number(&hash, spec->idle_timeout_ms);
     hash_number(&hash, spec->kill_grace_ms);
@@ -89,9 +109,6 @@ int process_spec_digest(const struct process_spec *spec, uint8_t digest[SPEC_DIG
 
 size_t process_spec_bytes(const struct process_spec *spec)
 {
-    size_t bytes = spec->input.len + (spec->command ? strlen(spec->command) : 0);
-
-    for (size_t i = 0; i < spec->argv.count; i++)
-        bytes += strlen(spec->argv.items[i]) + 1 + sizeof(char *);
-    return bytes;
+    return spec->input.len + (spec->command ? strlen(spec->command) : 0) +
+           strings_bytes(spec->argv) + (spec->session ? strings_bytes(spec->env) : 0);
 }

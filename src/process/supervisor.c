@@ -1,8 +1,9 @@
-#include "execd/base/codec.h"
-#include "execd/base/random.h"
-#include "internal.h"
 #include <inttypes.h>
 #include <string.h>
+
+#include "execd/base/codec.h"
+#include "execd/base/random.h"
+#include "session_internal.h"
 
 #define SCRATCH_BYTES (256 * MIB)
 #define SMALL_SPEC_BYTES (16 * KIB)
@@ -43,10 +44,17 @@ static size_t index_after(const struct supervisor *supervisor, uint64_t serial)
     return low;
 }
 
+static bool opens_session(const struct process *process)
+{
+    return process->run && process->run->opening;
+}
+
 struct process *supervisor_next(const struct supervisor *supervisor, uint64_t *position)
 {
     size_t index = index_after(supervisor, *position);
 
+    while (index < supervisor->count && opens_session(supervisor->by_start[index]))
+        index++;
     if (index == supervisor->count)
         return NULL;
     *position = supervisor->by_start[index]->serial;
@@ -113,7 +121,8 @@ void supervisor_review(struct process *process)
 
     if (process->record.tree_alive || process->stage == STAGE_FORGOTTEN)
         return;
-    if (process->record.state == PROCESS_FAILED && !process->keep_failure) {
+    if ((process->record.state == PROCESS_FAILED && !process->keep_failure) ||
+        opens_session(process)) {
         supervisor_forget(supervisor, process);
         return;
     }
@@ -166,7 +175,7 @@ static int admit(struct supervisor *supervisor, const struct process_spec *spec,
     return 0;
 }
 
-static int make_id(char id[PROCESS_ID_MAX + 1], struct error *err)
+int supervisor_make_id(char id[PROCESS_ID_MAX + 1], struct error *err)
 {
     unsigned char random[RANDOM_ID_BYTES];
 
@@ -187,20 +196,40 @@ int supervisor_launch(struct supervisor *supervisor, struct launch *launch,
     if (confiner_plan(supervisor->confiner, &arena, cage, &launch->cage, err) < 0)
         return -1;
     scoped_fd int launch_fd = launch_encode(launch, err);
-    const int fds[START_FD_COUNT] = {launch_fd, launch->cage.policy_ruleset};
+    int fds[START_FD_COUNT];
     if (launch_fd < 0)
         return -1;
+    launch_list_fds(launch, launch_fd, fds);
     return keeper_link_start(supervisor->keepers, fds, on_report, arg, keeper, err);
+}
+
+int supervisor_add(struct supervisor *supervisor, const struct process_spec *spec,
+                   struct session *session, struct process **process, struct error *err)
+{
+    char id[PROCESS_ID_MAX + 1];
+    struct process *made;
+
+    if ((!spec->id && supervisor_make_id(id, err) < 0) || admit(supervisor, spec, err) < 0 ||
+        process_new(supervisor, spec, session, &made, err) < 0)
+        return -1;
+    (void)stpcpy(made->record.id, spec->id ? spec->id : id);
+    made->serial = ++supervisor->last_serial;
+    supervisor->by_start[supervisor->count++] = made;
+    list_append(&supervisor->buckets[bucket_of(made->record.id)], &made->in_bucket);
+    list_append(&supervisor->live, &made->in_stage);
+    supervisor->live_count++;
+    *process = made;
+    return 0;
 }
 
 int supervisor_start(struct supervisor *supervisor, const struct process_spec *spec,
                      struct process **process, bool *joined, struct error *err)
 {
     uint8_t digest[SPEC_DIGEST_BYTES] = {0};
-    char id[PROCESS_ID_MAX + 1];
+    struct session *session = NULL;
 
     if (process_spec_check(spec, err) < 0 ||
-        (spec->id ? process_spec_digest(spec, digest, err) : make_id(id, err)) < 0)
+        (spec->id && process_spec_digest(spec, digest, err) < 0))
         return -1;
     struct process *found = spec->id ? supervisor_find(supervisor, spec->id) : NULL;
     if (found && memcmp(found->digest, digest, sizeof digest) != 0)
@@ -210,18 +239,10 @@ int supervisor_start(struct supervisor *supervisor, const struct process_spec *s
         *process = found;
         return 0;
     }
-
-    struct process *made;
-    if (admit(supervisor, spec, err) < 0 || process_new(supervisor, spec, &made, err) < 0)
+    if ((spec->session && session_find(supervisor, spec->session, &session, err) < 0) ||
+        supervisor_add(supervisor, spec, session, process, err) < 0)
         return -1;
-    (void)stpcpy(made->record.id, spec->id ? spec->id : id);
-    memcpy(made->digest, digest, sizeof digest);
-    made->serial = ++supervisor->last_serial;
-    supervisor->by_start[supervisor->count++] = made;
-    list_append(&supervisor->buckets[bucket_of(made->record.id)], &made->in_bucket);
-    list_append(&supervisor->live, &made->in_stage);
-    supervisor->live_count++;
-    *process = made;
+    memcpy((*process)->digest, digest, sizeof digest);
     return 0;
 }
 
@@ -293,6 +314,7 @@ int supervisor_new(struct event_base *base, const struct supervisor_limits *limi
     for (size_t i = 0; i < ID_BUCKETS; i++)
         list_init(&supervisor->buckets[i]);
     list_init(&supervisor->live);
+    list_init(&supervisor->sessions);
     list_init(&supervisor->delivered);
     list_init(&supervisor->undelivered);
     inherit(supervisor);
@@ -311,6 +333,7 @@ void supervisor_free(struct supervisor *supervisor)
 {
     if (!supervisor)
         return;
+    sessions_close_all(supervisor);
     while (supervisor->count)
         supervisor_forget(supervisor, supervisor->by_start[supervisor->count - 1]);
     keeper_pool_free(supervisor->keepers);

@@ -28,17 +28,20 @@ static void on_report(void *arg, const struct report *report, int fds[PIPE_COUNT
     trial->on_done(trial->arg, &enforced, worked ? NULL : &err);
 }
 
-int trial_start(struct supervisor *supervisor, const struct cage_request *request,
+int trial_start(struct supervisor *supervisor, const struct trial_request *request,
                 trial_done_fn *on_done, void *arg, struct trial **started, struct error *err)
 {
-    struct launch launch = {.options.trial = true};
+    struct launch launch = {
+        .cwd = request->make_cwd,
+        .state_fd = -1,
+        .options = {.terminal = {request->terminal, 1}, .cwd_rule = CWD_MAKE, .trial = true}};
     struct trial *trial = malloc(sizeof *trial);
 
     if (!trial)
         return error_no_memory(err);
     *trial = (struct trial){.on_done = on_done, .arg = arg};
-    if (supervisor_launch(supervisor, &launch, request, on_report, trial, &trial->keeper, err) <
-        0) {
+    if (supervisor_launch(supervisor, &launch, &request->cage, on_report, trial, &trial->keeper,
+                          err) < 0) {
         free(trial);
         return -1;
     }

@@ -11,7 +11,8 @@
 
 #define KEEPER_SOCKET_FD 3
 
-/* The daemon's ends of a command's pipes, in the order they are sent. */
+/* The daemon's ends of a command's pipes, in the order they are sent. Of a terminal they are the
+ * master, the slave, and the master again. */
 enum pipe_end {
     PIPE_STDOUT,
     PIPE_STDERR,
@@ -19,12 +20,9 @@ enum pipe_end {
     PIPE_COUNT,
 };
 
-/* What comes with ORDER_START. */
-enum start_fd {
-    START_LAUNCH,
-    START_POLICY_RULESET, /* only if there is one */
-    START_FD_COUNT,
-};
+/* What comes with ORDER_START: the launch, and after it those that launch_list_fds adds. */
+#define START_LAUNCH 0
+#define START_FD_COUNT 3
 
 /* Why a keeper has begun a kill by itself. */
 enum breach {
@@ -45,6 +43,7 @@ struct order {
         ORDER_RESUME,
     } type;
     int signal;
+    pid_t group; /* to get that signal; 0: the leader's */
     uint64_t grace_ms;
     bool group_only; /* the daemon kills the rest of the tree itself */
 };

@@ -21,6 +21,7 @@ def test_unprivileged(unprivileged, workload):
         "seccomp": "seccomp",
         "landlock": "landlock",
         "drop_capabilities": "no_new_privs",
+        "pty": "devpts",
         "pause": "signals",
         "watch": "inotify",
     }

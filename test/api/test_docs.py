@@ -44,6 +44,16 @@ def test_api_page(shell):
     assert json.loads(outputs[-1])["stdout"] == "a\nb\n"
 
 
+def test_terminals_page(shell):
+    outputs = [shell(line) for line in examples((ROOT / "docs/terminals.md").read_text())]
+    assert b"50 132\r\n" in outputs[-1]
+
+
+def test_sessions_page(shell):
+    outputs = [shell(line) for line in examples((ROOT / "docs/sessions.md").read_text())]
+    assert json.loads(outputs[2])["stdout"] == "hi\n/usr 1\n"
+
+
 def test_files_page(shell):
     outputs = [shell(line) for line in examples((ROOT / "docs/files.md").read_text())]
     assert outputs[2] == b"2\n"

@@ -18,14 +18,29 @@ from support.system import MIB, descendants, resident_bytes, status
 TEXT_BYTES = 256 * MIB
 
 
-def latencies(daemon, rounds, **fields):
-    spec = json.dumps({"command": "true", **fields})
-    probe = [sys.argv[1], str(daemon.address[1]), str(rounds), spec]
-    lines = subprocess.check_output(probe, env=environment(), text=True).splitlines()
+def probe(name, daemon, rounds, argument):
+    command = [Path(sys.argv[1], name), str(daemon.address[1]), str(rounds), argument]
+    lines = subprocess.check_output(command, env=environment(), text=True).splitlines()
     floors, figures = zip(
         *([float(us) / 1000 for us in line.split()] for line in lines), strict=True
     )
     return figures, floors
+
+
+def latencies(daemon, rounds, **fields):
+    return probe("latency", daemon, rounds, json.dumps({"command": "true", **fields}))
+
+
+def session(daemon):
+    name = daemon.post("/v1/sessions").json(201)["id"]
+    compare("a session's run of true; bare spawn", *latencies(daemon, 2000, session=name), 2.5)
+
+
+def keystroke(daemon):
+    path = daemon.spawn({"command": "stty raw -echo; echo; exec cat", "pty": {}})
+    daemon.read_until(path, "\n")
+    echoes = probe("echo", daemon, 20_000, f"{path}/attach?offset=1")
+    compare("a keystroke's echo; bare relay", *echoes, 1.5)
 
 
 def latency(daemon):
@@ -98,6 +113,7 @@ def wake_ups(daemon):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(daemon.spawn, [{"argv": ["sleep", "999"]}] * 20))
+        list(pool.map(daemon.spawn, [{"argv": ["bash", "--norc"], "pty": {}}] * 200))
     connection = daemon.connection()
     connection.request("POST", "/v1/exec", b'{"command":"true"}')
     connection.getresponse().read()
@@ -106,7 +122,7 @@ def wake_ups(daemon):
     before = count()
     time.sleep(15)
     woken = count() - before
-    row("wake-ups in 15 s, 20 commands asleep", str(woken), "0", None, "0", woken == 0)
+    row("wake-ups in 15 s: 20 commands, 200 terminals", str(woken), "0", None, "0", woken == 0)
 
 
 def main():
@@ -115,6 +131,8 @@ def main():
         measures = {
             "latency": latency,
             "confined": confined,
+            "session": session,
+            "keystroke": keystroke,
             "output": lambda daemon: throughput(daemon, Path(folder) / "text"),
             "stalled": stalled_reader,
             "requests": small_requests,

@@ -1,25 +1,14 @@
 /*
  * latency PORT ROUNDS SPEC: prints, for each round, the microseconds of a bare spawn of
- * `bash -c true` and of the spec through /v1/exec. They alternate, so both see the same machine. In
- * C, because an interpreter's own time would flatter the ratio.
+ * `bash -c true` and of the spec through /v1/exec. They alternate, so both see the same machine.
  */
-#include <arpa/inet.h>
-#include <err.h>
 #include <spawn.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-static double now_us(void)
-{
-    struct timespec now;
-
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
+#include "probe.h"
 
 static void spawn_bare(void)
 {
@@ -59,12 +48,7 @@ int main(int argc, char **argv)
     (void)snprintf(request, sizeof request,
                    "POST /v1/exec HTTP/1.1\r\nHost: localhost\r\nContent-Length: %zu\r\n\r\n%s",
                    strlen(argv[3]), argv[3]);
-    struct sockaddr_in address = {.sin_family = AF_INET,
-                                  .sin_port = htons((uint16_t)strtol(argv[1], NULL, 10)),
-                                  .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
-        err(1, "connect");
+    int fd = dial(strtol(argv[1], NULL, 10));
 
     for (long round = strtol(argv[2], NULL, 10); round > 0; round--) {
         double start = now_us();

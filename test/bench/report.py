@@ -21,7 +21,8 @@ def row(name, figure, floor="", ratio=None, goal="", met=True):
 def compare(name, figures, floors, limit=None):
     figure, floor = median(figures), median(floors)
     goal, met = (f"{limit}x", figure <= floor * limit) if limit else ("", True)
-    row(name, f"{figure:.2f} ms", f"{floor:.2f} ms", figure / floor, goal, met)
+    digits = 3 if floor < 0.1 else 2
+    row(name, f"{figure:.{digits}f} ms", f"{floor:.{digits}f} ms", figure / floor, goal, met)
 
 
 def timed_ms(*command):

@@ -21,6 +21,7 @@ def test_features_match_behaviour(launch):
         "landlock": "landlock",
         "drop_capabilities": "bounding_set",
         "switch_user": "setuid",
+        "pty": "devpts",
         "pause": "signals",
         "watch": "inotify",
     }

@@ -34,6 +34,7 @@ def test_features_match_behaviour(sandbox):
         "seccomp": "seccomp",
         "drop_capabilities": "bounding_set",
         "switch_user": "setuid",
+        "pty": "devpts",
         "pause": "signals",
         "watch": "inotify",
     }

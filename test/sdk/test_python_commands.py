@@ -67,6 +67,21 @@ def test_set_env_round_trips(commands):
         )
 
 
+def test_sessions(commands, tmp_path):
+    session = commands.create_session(working_directory=str(tmp_path / "made"))
+    run = commands.run_in_session(session, "pwd; echo err >&2; export A=1; cd /usr; exit 7")
+    assert (run.text, run.exit_code, run.id) == (f"{tmp_path}/made\nerr", 7, session)
+    run = commands.run_in_session(session, "echo $A $PWD")
+    assert (run.text, run.exit_code) == ("1 /usr", 0)
+    commands.run_in_session(session, "true", working_directory="/etc")
+    run = commands.run_in_session(session, "sleep 99", timeout=timedelta(milliseconds=100))
+    assert (run.error.name, run.exit_code) == ("RuntimeError", None)
+    assert commands.run_in_session(session, "pwd").text == "/etc"
+    commands.delete_session(session)
+    with pytest.raises(SandboxApiException, match="no session"):
+        commands.run_in_session(session, "true")
+
+
 def test_async_client(domain):
     async def main():
         config = ConnectionConfig(domain=domain, api_key="unused")

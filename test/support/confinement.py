@@ -3,6 +3,7 @@
 import re
 
 from .files import watch_reports_changes
+from .shells import terminal_works
 from .system import MIB, eventually
 
 AF_UNIX, AF_INET, SOCK_STREAM = 1, 2, 1
@@ -136,6 +137,7 @@ FEATURES = {
     "network_namespace": ({"network": "loopback"}, network_is_private),
     "drop_capabilities": ({"capabilities": []}, capabilities_are_dropped),
     "switch_user": ({"user": "4321:77"}, user_is_switched),
+    "pty": ({"pty": {}}, terminal_works),
     "pause": (None, pause_stops_the_tree),
     "watch": (None, watch_reports_changes),
 }

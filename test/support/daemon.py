@@ -9,9 +9,11 @@ from pathlib import Path
 
 from .client import Client
 from .schema import ROOT
-from .system import PATIENCE, descendants, exists
+from .system import PATIENCE, birth, descendants
 
 BINARY = str(Path(os.environ.get("TEST_EXECD", ROOT / "build/execd")).resolve())
+# Where `make check` has left the tests' own programs.
+BUILD = Path(os.environ.get("TEST_BUILD", Path(BINARY).parent))
 LOOPBACK = ("--listen", "127.0.0.1:0")
 # For tests of flat memory: ASan otherwise holds on to 256 MiB of freed blocks.
 NO_QUARANTINE = {"ASAN_OPTIONS": "quarantine_size_mb=0:thread_local_quarantine_size_kb=0"}
@@ -102,6 +104,7 @@ class Daemon(Watched):
 
     def close(self):
         family = descendants(self.pid) if self.process.poll() is None else []
+        born = {pid: birth(pid) for pid in family}
         self.reading.set()
         self.process.send_signal(signal.SIGTERM)
         try:
@@ -109,4 +112,4 @@ class Daemon(Watched):
         finally:
             self.process.kill()
         self.check_exit(status)
-        assert not [pid for pid in family if exists(pid)]
+        assert not [pid for pid in family if born[pid] and birth(pid) == born[pid]]

@@ -46,6 +46,12 @@ def exists(pid):
     return stat(pid) is not None
 
 
+def birth(pid):
+    """Its start time, which tells it from a later process with the same pid; or None."""
+    fields = stat(pid)
+    return fields and fields[19]
+
+
 def wait_for_exit(pid):
     with contextlib.suppress(ProcessLookupError):
         fd = os.pidfd_open(pid)

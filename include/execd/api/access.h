@@ -25,7 +25,8 @@ struct access {
 
 /* The token itself, sha256:HEX or sha256:KID:NONCE:HEX. No message quotes it. */
 int token_parse(const char *text, struct token *token, struct error *err);
+/* `token_protocol` is the route's, or NULL. */
 int access_check(const struct access *access, const struct http_request *request,
-                 struct error *err);
+                 const char *token_protocol, struct error *err);
 /* Adds CORS headers for an allowed origin. Returns true if that answered a preflight. */
 bool access_answer_cors(const struct access *access, struct http_request *request);

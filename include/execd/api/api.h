@@ -19,6 +19,8 @@ struct route {
     const struct field *query;
     const struct field *body; /* NULL: the body is not JSON, and is left to the handler */
     bool open;                /* needs no token */
+    /* For a WebSocket: a browser can send no header, and offers this and the token in base64url. */
+    const char *token_protocol;
 };
 
 struct dialect {

@@ -54,9 +54,13 @@ void follower_watch(struct follower *follower, struct process *process);
 int follower_start(struct follower *follower, const struct process_spec *spec, bool hold,
                    struct error *err);
 void follower_step(struct follower *follower);
+/* Leaves its process, if it has one, and may watch another. */
+void follower_unwatch(struct follower *follower);
 
 /* Tells a held process how far the follower has read. LOG_NO_PIN lets it go. */
 void follower_advance(struct follower *follower, uint64_t offset);
+/* Where a reader that came when the log ended at `end_at_first` stops for now. */
+uint64_t follower_stop(const struct follower *follower, uint64_t end_at_first);
 /* Whether the moment has come. If not, a step follows when it does. */
 bool follower_due(struct follower *follower, uint64_t deadline_ms);
 /* 1 once the process has started, 0 before, -1 if it could not. */

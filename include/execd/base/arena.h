@@ -1,7 +1,9 @@
 /* Allocations that are freed together. All zeros is an empty arena; failure gives NULL. */
 #pragma once
 
-#include <stddef.h>
+#include <stdbool.h>
+
+#include "execd/base/util.h"
 
 struct arena {
     struct arena_item *last;
@@ -13,6 +15,11 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size);
 char *arena_copy(struct arena *arena, const char *data, size_t len);
 /* left, separator and right as one string. */
 char *arena_join(struct arena *arena, const char *left, char separator, const char *right);
+/* These put a copy in the place of what was borrowed, or NULL if they fail. NULL stays NULL. */
+bool arena_keep(struct arena *arena, const char **string);
+bool arena_keep_strings(struct arena *arena, struct strings *strings);
+/* What such a copy takes. */
+size_t strings_bytes(struct strings strings);
 void arena_done(struct arena *arena);
 
 #define scoped_arena __attribute__((cleanup(arena_done)))

@@ -22,3 +22,5 @@ pid_t proc_newest_pid(void);
 /* As much of /proc/PID/NAME as fits, with a NUL after it. */
 bool proc_read(pid_t pid, const char *name, char *text, size_t size);
 bool proc_task(pid_t pid, struct task *task);
+/* Whether the signal is in one of the sets of its status, such as "SigIgn:". */
+bool proc_has_signal(pid_t pid, const char *set, int signal);

@@ -18,6 +18,7 @@ struct process;
 struct process_watch {
     struct list node;
     struct process *process;
+    uint64_t held_at; /* private */
     /* Something has changed: state, output, room for input, an answer. May not unwatch others. */
     void (*on_change)(struct process_watch *watch);
 };
@@ -34,16 +35,17 @@ void process_unwatch(struct process_watch *watch);
 void process_mark_delivered(struct process *process);
 
 /*
- * For the one reader that must lose nothing: it has read up to `offset`, and the command is held
+ * For a reader that must lose nothing: it has read up to `offset`, and the command is held
  * back when it gets too far ahead. LOG_NO_PIN lets go.
  */
-void process_hold(struct process *process, uint64_t offset);
+void process_hold(struct process_watch *watch, uint64_t offset);
 
 /* Writes what fits, perhaps nothing; a change follows when there is room. */
 int process_write_input(struct process *process, const char *data, size_t len, size_t *taken,
                         struct error *err);
-/* The input ends after what has been taken. */
+/* The input ends after what has been taken. On a terminal that is a key, and more may follow. */
 void process_close_input(struct process *process);
+int process_resize(struct process *process, struct terminal_size size, struct error *err);
 
 /* SIGTERM to the tree, and SIGKILL after `grace_ms` or the spec's grace, whichever is shorter. */
 #define PROCESS_OWN_GRACE UINT64_MAX
@@ -52,6 +54,7 @@ void process_kill(struct process *process, uint64_t grace_ms);
 bool process_unkillable(const struct process *process);
 
 /* Questions for the keeper. Each gives a ticket to wait on with process_answered. */
+/* To the leader's group, or a terminal's foreground group. */
 int process_signal(struct process *process, int signal, uint64_t *ticket, struct error *err);
 /* Stops or continues the whole tree. While it is paused, its timeouts stand still. */
 int process_pause(struct process *process, bool paused, uint64_t *ticket, struct error *err);

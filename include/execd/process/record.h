@@ -9,6 +9,7 @@
 #include "execd/process/spec.h"
 
 enum process_state {
+    PROCESS_QUEUED, /* behind another run of its session */
     PROCESS_STARTING,
     PROCESS_RUNNING,
     PROCESS_EXITED,
@@ -30,7 +31,9 @@ enum exit_reason {
 /* The step at which a start failed. */
 enum spawn_step {
     SPAWN_SETUP,
-    SPAWN_CAGE, /* the user and the confinement; only here is the error not ERROR_SPAWN_FAILED */
+    /* Only at these two is the error not ERROR_SPAWN_FAILED. */
+    SPAWN_CAGE, /* the user and the confinement */
+    SPAWN_TERMINAL,
     SPAWN_CWD,
     SPAWN_EXEC,
 };
@@ -53,6 +56,8 @@ struct process_record {
     struct strings argv;
     const char *command;
     const char *cwd;
+    const char *session; /* or NULL */
+    struct terminal_size pty;
 
     enum process_state state;
     bool tree_alive;
@@ -68,11 +73,24 @@ struct process_record {
     int exit_code;        /* 128+n after signal n; -1 if nobody saw the leader end */
     int signal;           /* or 0 */
     uint64_t exit_offset; /* the log's end at that moment */
+    /* For a run that took its turn, one of these: */
+    bool state_saved;
+    const struct error *state_error;
 
     struct spawn_failure failure; /* in PROCESS_FAILED */
 };
 
 const char *exit_reason_name(enum exit_reason reason);
+
+static inline bool process_waiting(const struct process_record *record)
+{
+    return record->state < PROCESS_RUNNING;
+}
+
+static inline bool process_ended(const struct process_record *record)
+{
+    return record->state > PROCESS_RUNNING;
+}
 
 static inline bool process_succeeded(const struct process_record *record)
 {

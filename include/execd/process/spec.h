@@ -12,6 +12,14 @@
 #define PROCESS_DEFAULT_GRACE_MS 1000
 #define SPEC_DIGEST_BYTES 32
 
+/* No rows: no terminal. */
+struct terminal_size {
+    uint64_t rows, cols;
+};
+
+#define TERMINAL_ROWS 24
+#define TERMINAL_COLS 80
+
 struct process_spec {
     const char *id; /* NULL: the supervisor makes one */
     struct strings argv;
@@ -21,10 +29,17 @@ struct process_spec {
     const char *user;
     struct bytes input;
     bool stdin_open;
+    struct terminal_size pty;
+    const char *session;                  /* its user and confinement are then the session's */
     uint64_t timeout_ms, idle_timeout_ms; /* 0: none */
     uint64_t kill_grace_ms;
     struct confinement_request confinement;
 
+    bool takes_turn; /* in its session's queue, and saves the state; else it gets a copy */
+    bool keeps_cwd;  /* its session stays in `cwd` afterwards */
+    bool make_cwd;
+    bool merge_stderr;       /* into stdout */
+    bool hang_up;            /* a kill begins with SIGHUP */
     bool hard_timeout;       /* a timeout gives no grace */
     bool keep_account_env;   /* `user` leaves HOME, USER and LOGNAME alone */
     bool absolute_path_only; /* relative entries of PATH are not searched */

@@ -15,7 +15,8 @@ struct supervisor;
 struct supervisor_limits {
     uint64_t max_processes; /* with a living tree */
     uint64_t max_records;   /* finished */
-    uint64_t log_bytes, log_total_bytes;
+    uint64_t log_bytes, terminal_log_bytes, log_total_bytes;
+    uint64_t max_sessions, session_bytes;
 };
 
 /*
@@ -29,7 +30,7 @@ int supervisor_new(struct event_base *base, const struct supervisor_limits *limi
 void supervisor_free(struct supervisor *supervisor);
 
 /*
- * Gives a process that is still starting, or with `*joined` the one that has this id and spec
+ * Gives a process that is queued or starting, or with `*joined` the one that has this id and spec
  * already. Watch it before returning to the loop.
  */
 int supervisor_start(struct supervisor *supervisor, const struct process_spec *spec,

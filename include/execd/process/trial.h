@@ -8,10 +8,16 @@
 
 struct trial;
 
+struct trial_request {
+    struct cage_request cage;
+    bool terminal;
+    const char *make_cwd; /* or NULL; an absolute path, which stays */
+};
+
 /* `err` is NULL if it worked. Called once, from the loop. It may free the trial. */
 typedef void trial_done_fn(void *arg, const struct enforced *enforced, const struct error *err);
 
-int trial_start(struct supervisor *supervisor, const struct cage_request *request,
+int trial_start(struct supervisor *supervisor, const struct trial_request *request,
                 trial_done_fn *on_done, void *arg, struct trial **started, struct error *err);
 /* Cancels one that is under way. Before the supervisor goes. */
 void trial_free(struct trial *trial);

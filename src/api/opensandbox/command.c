@@ -1,16 +1,13 @@
-/* POST /command: a spec from the dialect's request, and the dialect's events from the process. */
+/* A spec from POST /command, and the dialect's events from a process, a session's run included. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "env_file.h"
 #include "events.h"
 #include "execd/base/clock.h"
-#include "execd/base/env.h"
 #include "execd/base/json_writer.h"
 #include "execd/confine/account.h"
-#include "expand.h"
 #include "internal.h"
 #include "lines.h"
 
@@ -78,14 +75,22 @@ static void add_ending(struct command *command, struct buf *out)
     const struct process_record *record = follower->record;
     char text[OUTCOME_TEXT_SIZE], value[16];
 
-    if (record->state == PROCESS_FAILED) {
+    if (record->state_error && record->state_error->code == ERROR_TOO_LARGE) {
+        struct error notice = *record->state_error;
+        error_prefix(&notice, "execd: the session stays as it was");
+        event_text(out, "stderr", notice.message, strlen(notice.message));
+    }
+    if (record->session && record->reason == REASON_TIMEOUT) {
+        event_error(out, "RuntimeError", "timeout: the run was killed",
+                    command_failure(record, text), NULL);
+    } else if (record->state == PROCESS_FAILED) {
         const char *message = command_failure(record, text);
         event_error(out, command->background ? "RuntimeError" : "CommandExecError", message,
                     message, NULL);
     } else if (command->background || process_succeeded(record)) {
         event_open(out, "execution_complete");
         json_uint(out, "execution_time", process_duration_ms(follower->process));
-        if (!command->background)
+        if (!command->background && !record->session)
             json_int(out, "exit_code", 0);
         event_close(out);
     } else {
@@ -122,10 +127,10 @@ static int step(struct follower *follower, struct error *err)
     struct command *command = container_of(follower, struct command, follower);
     const struct process_record *record = follower->record;
     struct http_request *request = follower->call.request;
-    bool ended = command->background || record->state != PROCESS_RUNNING;
+    bool ended = command->background || process_ended(record);
     int more = record->state != PROCESS_STARTING;
 
-    if (is_refused(record)) {
+    if (is_refused(record) && !http_committed(request)) {
         supervisor_forget(follower->call.api->supervisor, follower->process);
         *err = record->failure.error;
         if (record->failure.step == SPAWN_CWD)
@@ -136,7 +141,8 @@ static int step(struct follower *follower, struct error *err)
         struct buf *out = call_buffer(&follower->call);
         if (!http_committed(request)) {
             call_start_stream(&follower->call, "text/event-stream");
-            event_text(out, "init", record->id, strlen(record->id));
+            const char *id = record->session ? record->session : record->id;
+            event_text(out, "init", id, strlen(id));
         }
         add_ping_if_due(command, out);
         uint64_t stop = ended ? record->exit_offset : output_log_end(command->lines.log);
@@ -170,23 +176,27 @@ static void done(struct follower *follower)
     lines_done(&container_of(follower, struct command, follower)->lines);
 }
 
-static int set_env_and_cwd(struct arena *arena, const struct command_body *body,
-                           struct strings daemon_env, struct process_spec *spec, struct error *err)
+int command_serve(struct call *call, struct process_spec *spec, bool background, struct error *err)
 {
-    struct strings layers[] = {daemon_env, {0}, body->envs};
-    struct strings child_env;
+    static const struct follower_kind kind = {sizeof(struct command), .step = step, .done = done};
+    const struct opensandbox_settings *settings = call->mount->settings;
+    struct command *command = follower_new(call, &kind, err);
 
-    if (env_file_load(arena, daemon_env, &layers[1], err) < 0 ||
-        env_merge(arena, layers + 1, 2, &spec->env, err) < 0)
+    spec->kill_grace_ms = INTERRUPT_GRACE_MS;
+    spec->hard_timeout = spec->keep_account_env = spec->absolute_path_only = true;
+    spec->keep_failure = true;
+    spec->tag = background ? NULL : foreground_tag;
+    if (!command || follower_start(&command->follower, spec, !background, err) < 0)
         return -1;
-    if (!body->cwd || !*body->cwd)
-        return 0;
-    if (env_merge(arena, layers, COUNT_OF(layers), &child_env, err) < 0)
-        return -1;
-    if (expand_path(arena, body->cwd, child_env, env_get(daemon_env, "HOME"), &spec->cwd, err) == 0)
-        return 0;
-    err->code = err->code == ERROR_NOT_FOUND ? ERROR_INVALID_ARGUMENT : err->code;
-    return error_wrap(err, "cwd");
+    command->background = background;
+    command->follower.kill_on_leave = spec->session != NULL;
+    lines_init(&command->lines, process_log(command->follower.process),
+               supervisor_scratch(call->api->supervisor),
+               settings->line_endings == LINE_ENDINGS_KEEP ? LINES_KEEP
+               : spec->session                             ? LINES_STRIP_LF
+                                                           : LINES_STRIP);
+    follower_step(&command->follower);
+    return 0;
 }
 
 static int set_user(const struct command_body *body, char text[USER_TEXT_SIZE],
@@ -204,10 +214,7 @@ static int set_user(const struct command_body *body, char text[USER_TEXT_SIZE],
 
 static int handle_command(struct call *call, const void *args, struct error *err)
 {
-    static const struct follower_kind kind = {sizeof(struct command), .step = step, .done = done};
     const struct command_body *body = args;
-    const struct opensandbox_settings *settings = call->mount->settings;
-    struct supervisor *supervisor = call->api->supervisor;
     scoped_arena struct arena arena = {0};
     char user[USER_TEXT_SIZE];
     struct process_spec spec = {
@@ -215,23 +222,13 @@ static int handle_command(struct call *call, const void *args, struct error *err
         .argv = body->command && !body->argv.count ? (struct strings){0} : body->argv,
         .command = body->argv.count && body->command && !*body->command ? NULL : body->command,
         .timeout_ms = body->timeout,
-        .kill_grace_ms = INTERRUPT_GRACE_MS,
-        .hard_timeout = true,
-        .keep_account_env = true,
-        .absolute_path_only = true,
-        .keep_failure = true,
-        .tag = body->background ? NULL : foreground_tag,
     };
-    struct command *command = follower_new(call, &kind, err);
 
-    if (!command || set_user(body, user, &spec, err) < 0 ||
-        set_env_and_cwd(&arena, body, supervisor_env(supervisor), &spec, err) < 0 ||
-        follower_start(&command->follower, &spec, !body->background, err) < 0)
+    if (set_user(body, user, &spec, err) < 0 ||
+        setting_make(&arena, call->api->supervisor, body->envs, body->cwd, &spec.env, &spec.cwd,
+                     err) < 0)
         return -1;
-    command->background = body->background;
-    lines_init(&command->lines, process_log(command->follower.process),
-               supervisor_scratch(supervisor), settings->line_endings == LINE_ENDINGS_STRIP);
-    return 0;
+    return command_serve(call, &spec, body->background, err);
 }
 
 const struct route route_command = {"POST", "/command", handle_command, sizeof(struct command_body),

@@ -1,4 +1,5 @@
 /* A command after its start: interrupting it, its status, its log. */
+#include "execd/api/sessions.h"
 #include "execd/base/json_writer.h"
 #include "execd/process/cursor.h"
 #include "internal.h"
@@ -7,11 +8,6 @@ struct control_query {
     const char *id;
     uint64_t cursor;
 };
-
-static bool is_running(const struct process_record *record)
-{
-    return record->state == PROCESS_STARTING || record->state == PROCESS_RUNNING;
-}
 
 static int step_interrupt(struct follower *follower, struct error *err)
 {
@@ -22,25 +18,34 @@ static int step_interrupt(struct follower *follower, struct error *err)
     return killed < 0 ? -1 : 0;
 }
 
-static int handle_interrupt(struct call *call, const void *args, struct error *err)
+int control_kill(struct call *call, struct process *process, struct error *err)
 {
     static const struct follower_kind kind = {sizeof(struct follower), .step = step_interrupt};
-    const char *id = ((const struct control_query *)args)->id;
-
-    if (!id || !*id) {
-        opensandbox_reply_error(call, 400, "MISSING_QUERY", "the query parameter id is required");
-        return 0;
-    }
-    struct process *process = supervisor_find(call->api->supervisor, id);
-    if (!process || !is_running(process_record(process)))
-        return error_set(err, ERROR_NOT_FOUND, "no running command %.100s", id);
     struct follower *follower = follower_new(call, &kind, err);
+
     if (!follower)
         return -1;
     follower_watch(follower, process);
     process_kill(process, PROCESS_OWN_GRACE);
     follower_step(follower);
     return 0;
+}
+
+static int handle_interrupt(struct call *call, const void *args, struct error *err)
+{
+    const char *id = ((const struct control_query *)args)->id;
+    struct session *session;
+
+    if (!id || !*id) {
+        opensandbox_reply_error(call, 400, "MISSING_QUERY", "the query parameter id is required");
+        return 0;
+    }
+    struct process *process = supervisor_find(call->api->supervisor, id);
+    if (process && !process_ended(process_record(process)))
+        return control_kill(call, process, err);
+    if (!process && session_find(call->api->supervisor, id, &session, err) == 0)
+        return session_serve_close(call, session, true, 200, err);
+    return error_set(err, ERROR_NOT_FOUND, "no running command %.100s", id);
 }
 
 /* The command's text; for argv, the arguments as a JSON array. */
@@ -76,9 +81,9 @@ static int handle_status(struct call *call, const void *args, struct error *err)
     json_open(out, NULL, '{');
     json_string(out, "id", record->id);
     write_content(out, record);
-    json_bool(out, "running", is_running(record));
+    json_bool(out, "running", !process_ended(record));
     json_time(out, "started_at", record->started_unix_ms);
-    if (!is_running(record)) {
+    if (process_ended(record)) {
         json_time(out, "finished_at",
                   record->started_unix_ms + (int64_t)process_duration_ms(process));
         json_int(out, "exit_code", command_exit_code(record));

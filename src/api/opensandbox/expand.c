@@ -1,21 +1,9 @@
 #include "expand.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <string.h>
 
 #include "execd/base/env.h"
-
-size_t variable_name_length(const char *text)
-{
-    size_t len = 0;
-
-    if (isdigit((unsigned char)*text))
-        return 0;
-    while (isalnum((unsigned char)text[len]) || text[len] == '_')
-        len++;
-    return len;
-}
 
 size_t variable_reference(const char *text, struct bytes *name)
 {
@@ -23,7 +11,7 @@ size_t variable_reference(const char *text, struct bytes *name)
         return 0;
     bool braced = text[1] == '{';
     const char *start = text + 1 + braced;
-    size_t len = variable_name_length(start);
+    size_t len = env_name_length(start);
     if (!len || (braced && start[len] != '}'))
         return 0;
     *name = (struct bytes){start, len};

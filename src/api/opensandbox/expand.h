@@ -6,8 +6,6 @@
 #include "execd/base/error.h"
 #include "execd/base/util.h"
 
-/* The length of the variable name that `text` starts with, or 0. */
-size_t variable_name_length(const char *text);
 /* If `text` starts with a reference, sets `name` and returns the reference's length; else 0. */
 size_t variable_reference(const char *text, struct bytes *name);
 /* Expands variables from `env`, then a leading ~ to `home`. An undefined one is ERROR_NOT_FOUND. */

@@ -5,11 +5,30 @@
 #include "execd/api/opensandbox/opensandbox.h"
 
 #define OUTCOME_TEXT_SIZE 80
+#define UUID_SIZE 37
 
-/* opensandbox.c: an error whose status and code are particular to a route. */
+/* opensandbox.c */
+/* An error whose status and code are particular to a route. */
 void opensandbox_reply_error(struct call *call, int status, const char *code, const char *message);
+/* The 404 for a session or a terminal. Returns 0. */
+int opensandbox_reply_no_context(struct call *call, const struct error *err);
+void opensandbox_reply_id(struct call *call, int status, const char *session_id);
+int uuid_make(char text[UUID_SIZE], struct error *err);
+
+/* setting.c */
+/* Lays `given_env` over the env file, and expands `given_cwd` if there is one. */
+int setting_make(struct arena *arena, const struct supervisor *supervisor, struct strings given_env,
+                 const char *given_cwd, struct strings *env, const char **cwd, struct error *err);
+/* `env` is a whole environment. */
+int setting_expand_cwd(struct arena *arena, const struct supervisor *supervisor, struct strings env,
+                       const char *given, const char **cwd, struct error *err);
+
+/* control.c: answers once the tree has gone. */
+int control_kill(struct call *call, struct process *process, struct error *err);
 
 /* command.c */
+/* Adds the dialect's ways to the spec, starts it, and answers with its events. */
+int command_serve(struct call *call, struct process_spec *spec, bool background, struct error *err);
 /* The spec's tag on a command whose output went to its stream. */
 extern const char foreground_tag[];
 /* An ended command's exit code as the dialect has it: -1 unless it ran to its own exit. */
@@ -18,3 +37,5 @@ int command_exit_code(const struct process_record *record);
 const char *command_failure(const struct process_record *record, char text[OUTCOME_TEXT_SIZE]);
 
 extern const struct route route_command, route_interrupt, route_command_status, route_command_logs;
+extern const struct route route_session_create, route_session_run, route_session_delete;
+extern const struct route route_pty_create, route_pty_get, route_pty_delete, route_pty_socket;

@@ -3,9 +3,10 @@
 #include "events.h"
 #include "execd/base/json_writer.h"
 
-void lines_init(struct lines *lines, struct output_log *log, struct log_store *scratch, bool strip)
+void lines_init(struct lines *lines, struct output_log *log, struct log_store *scratch,
+                enum line_rule rule)
 {
-    *lines = (struct lines){.log = log, .scratch = scratch, .strip = strip};
+    *lines = (struct lines){.log = log, .scratch = scratch, .rule = rule};
 }
 
 void lines_done(struct lines *lines)
@@ -76,22 +77,27 @@ static bool take_line(struct lines *lines, struct log_span *span, struct buf *ou
 {
     enum stream stream = span->stream;
     const char *data = span->data;
+    bool only_lf = lines->rule == LINES_STRIP_LF;
     size_t len = 0;
 
+    /* Under that rule a CR is held back until the next byte shows that it ends no line. */
+    if (only_lf && lines->after_cr[stream] && data[0] != '\n' && !keep(lines, stream, "\r", 1))
+        return false;
     while (len < span->len && data[len] != '\n' && data[len] != '\r')
         len++;
     size_t room = room_in_line(lines, span);
     bool cut = len > room;
     bool ended = !cut && len < span->len;
     len = min_of(len, room);
-    size_t taken = len + ended, shown = lines->strip ? len : taken;
-    bool rest_of_crlf = lines->strip && lines->after_cr[stream] && data[0] == '\n';
+    size_t taken = len + ended, shown = lines->rule == LINES_KEEP ? taken : len;
+    bool rest_of_crlf = lines->rule == LINES_STRIP && lines->after_cr[stream] && data[0] == '\n';
 
     lines->after_cr[stream] = ended && data[len] == '\r';
+    ended &= !(only_lf && lines->after_cr[stream]);
     lines->offset += taken;
     span->data += taken;
     span->len -= taken;
-    if (rest_of_crlf)
+    if (rest_of_crlf || (only_lf && !shown && !lines->unfinished[stream]))
         return true;
     if (ended && !lines->unfinished[stream]) {
         event_text(out, stream_names[stream], shown ? data : "\n", shown ? shown : 1);

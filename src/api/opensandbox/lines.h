@@ -9,10 +9,16 @@
 
 #define MAX_LINE_BYTES (16 * MIB)
 
+enum line_rule {
+    LINES_KEEP,     /* LF and CR each end a line, and stay */
+    LINES_STRIP,    /* they go; CRLF counts once, and an empty line is "\n" */
+    LINES_STRIP_LF, /* only LF ends one, and goes with a CR before it; empty lines are left out */
+};
+
 struct lines {
     struct output_log *log;    /* borrowed */
     struct log_store *scratch; /* borrowed */
-    bool strip;
+    enum line_rule rule;
     uint64_t offset;
     struct output_log *unfinished[STREAM_COUNT];
     bool after_cr[STREAM_COUNT];
@@ -21,7 +27,8 @@ struct lines {
     struct log_cursor cursor;
 };
 
-void lines_init(struct lines *lines, struct output_log *log, struct log_store *scratch, bool strip);
+void lines_init(struct lines *lines, struct output_log *log, struct log_store *scratch,
+                enum line_rule rule);
 void lines_done(struct lines *lines);
 /*
  * Adds events for the output before `stop` until `out` has about `size` bytes; with `final`, the

@@ -1,4 +1,6 @@
+#include "execd/base/codec.h"
 #include "execd/base/json_writer.h"
+#include "execd/base/random.h"
 #include "internal.h"
 
 void opensandbox_reply_error(struct call *call, int status, const char *code, const char *message)
@@ -9,6 +11,41 @@ void opensandbox_reply_error(struct call *call, int status, const char *code, co
         json_string(out, "error", message);
     json_close(out, '}');
     call_reply_json(call, status, out);
+}
+
+int opensandbox_reply_no_context(struct call *call, const struct error *err)
+{
+    opensandbox_reply_error(call, 404, "CONTEXT_NOT_FOUND", err->message);
+    return 0;
+}
+
+void opensandbox_reply_id(struct call *call, int status, const char *session_id)
+{
+    struct buf *out = call_buffer(call);
+
+    json_open(out, NULL, '{');
+    json_string(out, "session_id", session_id);
+    json_close(out, '}');
+    call_reply_json(call, status, out);
+}
+
+int uuid_make(char text[UUID_SIZE], struct error *err)
+{
+    static const size_t groups[] = {4, 2, 2, 2, 6};
+    unsigned char bytes[16], *from = bytes;
+
+    if (random_fill(bytes, sizeof bytes, err) < 0)
+        return -1;
+    /* Version 4, of the usual variant. */
+    bytes[6] = (bytes[6] & 0x0F) | 0x40;
+    bytes[8] = (bytes[8] & 0x3F) | 0x80;
+    for (size_t i = 0; i < COUNT_OF(groups); from += groups[i++]) {
+        if (i)
+            *text++ = '-';
+        hex_encode(text, from, groups[i]);
+        text += 2 * groups[i];
+    }
+    return 0;
 }
 
 static void reply_error(struct call *call, const struct error *err)
@@ -48,8 +85,19 @@ static int handle_ready(struct call *call, const void *args, struct error *err)
 static const struct route route_ready = {"GET", "/ready", .handle = handle_ready, .open = true};
 
 static const struct route *const routes[] = {
-    &route_command,      &route_interrupt, &route_command_status,
-    &route_command_logs, &route_ready,     NULL,
+    &route_command,
+    &route_interrupt,
+    &route_command_status,
+    &route_command_logs,
+    &route_session_create,
+    &route_session_run,
+    &route_session_delete,
+    &route_pty_create,
+    &route_pty_get,
+    &route_pty_delete,
+    &route_pty_socket,
+    &route_ready,
+    NULL,
 };
 
 const struct dialect opensandbox_dialect = {

@@ -1,25 +1,14 @@
 /* The routes that describe the daemon. They need no token. */
 #include "execd/api/v1/v1.h"
+#include "execd/base/embed.h"
 #include "internal.h"
 
-/* The assembler reads the file, so the build needs no generator. */
-#define EMBED(name, file)                                                                          \
-    __asm__(".pushsection .rodata\n" #name "_start:\n"                                             \
-            ".incbin \"" SOURCE_DIR "/src/api/v1/" file "\"\n" #name "_end:\n"                     \
-            ".popsection\n");                                                                      \
-    __attribute__((visibility("hidden"))) extern const char name##_start[], name##_end[]
-
-EMBED(crib, "crib.txt");
-EMBED(openapi, "openapi.json");
-
-static struct bytes between(const char *start, const char *end)
-{
-    return (struct bytes){start, (uintptr_t)end - (uintptr_t)start};
-}
+EMBED(crib, "src/api/v1/crib.txt")
+EMBED(openapi, "src/api/v1/openapi.json")
 
 struct bytes v1_openapi(void)
 {
-    return between(openapi_start, openapi_end);
+    return openapi();
 }
 
 static int reply(struct call *call, const char *content_type, struct bytes body)
@@ -33,7 +22,7 @@ static int handle_crib(struct call *call, const void *args, struct error *err)
 {
     (void)args;
     (void)err;
-    return reply(call, "text/plain; charset=utf-8", between(crib_start, crib_end));
+    return reply(call, "text/plain; charset=utf-8", crib());
 }
 
 static int handle_openapi(struct call *call, const void *args, struct error *err)

@@ -63,7 +63,7 @@ static void write_summary(struct buf *out, const struct api *api, const struct p
 
     json_open(out, "capabilities", '{');
     json_bool(out, "native_processes", true);
-    json_bool(out, "pty", false);
+    json_bool(out, "pty", features_state(api->features, FEATURE_PTY)->via != NULL);
     json_bool(out, "ports", false);
     json_bool(out, "packages", allows_packages(policy) && packages_installable());
     json_bool(out, "network_enforced", seccomp);
@@ -82,7 +82,10 @@ static void write_limits(struct buf *out, const struct v1_settings *settings)
     json_uint(out, "max_processes", settings->supervisor->max_processes);
     json_uint(out, "max_records", settings->supervisor->max_records);
     json_uint(out, "max_log_bytes", settings->supervisor->log_bytes);
+    json_uint(out, "max_terminal_log_bytes", settings->supervisor->terminal_log_bytes);
     json_uint(out, "max_total_log_bytes", settings->supervisor->log_total_bytes);
+    json_uint(out, "max_sessions", settings->supervisor->max_sessions);
+    json_uint(out, "max_session_bytes", settings->supervisor->session_bytes);
     json_uint(out, "max_output_bytes", MAX_OUTPUT_BYTES);
     json_uint(out, "max_connections", settings->http->max_connections);
     json_uint(out, "max_body_bytes", settings->http->max_body_bytes);

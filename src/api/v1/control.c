@@ -99,14 +99,21 @@ static int step_signal(struct follower *follower, struct error *err)
     return answered < 0 ? -1 : 0;
 }
 
+int signal_named(const char *name, struct error *err)
+{
+    int signal = signal_parse(name);
+
+    return signal ? signal
+                  : error_invalid(err, "unknown signal \"%.40s\"; use a name such as SIGINT", name);
+}
+
 static int handle_signal(struct call *call, const void *args, struct error *err)
 {
     static const struct follower_kind kind = {sizeof(struct control), .step = step_signal};
-    const char *name = ((const struct control_args *)args)->signal;
-    int signal = signal_parse(name);
+    int signal = signal_named(((const struct control_args *)args)->signal, err);
 
-    if (!signal)
-        return error_invalid(err, "unknown signal \"%.40s\"; use a name such as SIGINT", name);
+    if (signal < 0)
+        return -1;
     struct control *control = record_follow(call, &kind, err);
     if (!control || process_signal(control->follower.process, signal, &control->ticket, err) < 0)
         return -1;

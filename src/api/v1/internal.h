@@ -44,6 +44,13 @@ struct output_query {
         FIELD("max_output_bytes", UINT, record, output.max_output_bytes, .max = MAX_OUTPUT_BYTES,  \
               .fallback = FIELD_ABSENT)
 
+#define TERMINAL_SIDE(name, record, member, ...)                                                   \
+    FIELD(name, UINT, record, member, .min = 1, .max = UINT16_MAX, __VA_ARGS__)
+
+/* WebSocket subprotocols. */
+#define NATIVE_PROTOCOL "execd"
+#define NATIVE_TOKEN_PROTOCOL "bearer."
+
 /* events.c */
 #define PING_MS 10000
 #define NO_EVENT_ID UINT64_MAX
@@ -72,8 +79,10 @@ void *record_follow(struct call *call, const struct follower_kind *kind, struct 
 /* Starts `spec` for the follower or, without one, finds the route's process. */
 int reading_begin(struct follower *follower, const struct call *call,
                   const struct process_spec *spec, uint64_t offset, struct error *err);
-/* Where a reader that came when the log ended at `end_at_first` stops for now. */
-uint64_t reading_stop(const struct follower *follower, uint64_t end_at_first);
+int reading_check_offset(const struct process *process, uint64_t offset, struct error *err);
+
+/* control.c: the number, or -1. */
+int signal_named(const char *name, struct error *err);
 
 /* result.c and stream.c: these answer the call, for `spec` as in reading_begin. */
 int result_serve(struct call *call, const struct process_spec *spec,
@@ -86,4 +95,6 @@ extern const struct route route_crib, route_openapi, route_ping, route_capabilit
 extern const struct route route_exec, route_start;
 extern const struct route route_list, route_get, route_delete, route_signal, route_pause,
     route_resume;
-extern const struct route route_result, route_output, route_stdin;
+extern const struct route route_result, route_output, route_stdin, route_attach, route_resize;
+extern const struct route route_create_session, route_list_sessions, route_get_session,
+    route_delete_session;

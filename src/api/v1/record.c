@@ -7,7 +7,7 @@ const char *const state_names[] = {"queued", "running", "paused", "exited", NULL
 
 enum shown_state record_state(const struct process_record *record)
 {
-    if (record->state == PROCESS_STARTING)
+    if (process_waiting(record))
         return STATE_QUEUED;
     if (record->state != PROCESS_RUNNING)
         return STATE_EXITED;
@@ -39,6 +39,14 @@ void record_write(struct buf *out, const struct process *process)
         json_close(out, ']');
     }
     json_string(out, "cwd", record->cwd);
+    if (record->session)
+        json_string(out, "session", record->session);
+    if (record->pty.rows) {
+        json_open(out, "pty", '{');
+        json_uint(out, "rows", record->pty.rows);
+        json_uint(out, "cols", record->pty.cols);
+        json_close(out, '}');
+    }
     json_string(out, "state", state_names[record_state(record)]);
     json_time(out, "started_at", record->started_unix_ms);
     json_uint(out, "duration_ms", process_duration_ms(process));
@@ -48,6 +56,10 @@ void record_write(struct buf *out, const struct process *process)
     if (record->exceeded)
         json_string(out, "exceeded", record->exceeded);
     json_bool(out, "success", process_succeeded(record));
+    if (record->state_saved || record->state_error)
+        json_bool(out, "state_saved", record->state_saved);
+    if (record->state_error)
+        json_string(out, "state_error", record->state_error->message);
     json_bool(out, "tree_alive", record->tree_alive);
     json_uint(out, "stdin_bytes", record->stdin_bytes);
     json_uint(out, "output_bytes", output_log_end(process_log(process)));

@@ -51,7 +51,7 @@ static void note_gap(struct result *result, const struct log_piece *gap)
 static bool collect(struct result *result)
 {
     struct follower *follower = &result->follower;
-    uint64_t stop = reading_stop(follower, result->end_at_first);
+    uint64_t stop = follower_stop(follower, result->end_at_first);
     bool final = follower->record->state == PROCESS_EXITED;
     bool more = true;
     struct log_piece piece;
@@ -157,7 +157,7 @@ static int step(struct follower *follower, struct error *err)
 
     if (!result->replying) {
         int started = follower_started(follower, err);
-        if (started <= 0)
+        if (started <= 0 && follower->record->state != PROCESS_QUEUED)
             return started;
         /* The record is written in the step that caught up, so it agrees with `next`. */
         if (!collect(result) ||

@@ -8,6 +8,12 @@ struct start {
     struct output_query output;
 };
 
+static const struct field pty_fields[] = {
+    TERMINAL_SIDE("rows", struct terminal_size, rows, .fallback = TERMINAL_ROWS),
+    TERMINAL_SIDE("cols", struct terminal_size, cols, .fallback = TERMINAL_COLS),
+    {0},
+};
+
 static const struct field spec_fields[] = {
     FIELD("argv", STRINGS, struct start, spec.argv),
     FIELD("command", STRING, struct start, spec.command),
@@ -18,6 +24,8 @@ static const struct field spec_fields[] = {
     FIELD("stdin", BYTES, struct start, spec.input),
     FIELD("stdin_base64", BASE64, struct start, stdin_base64),
     FIELD("stdin_open", BOOL, struct start, spec.stdin_open),
+    FIELD_OBJECT("pty", struct terminal_size, struct start, spec.pty, .fields = pty_fields),
+    FIELD("session", STRING, struct start, spec.session),
     FIELD("timeout_ms", UINT, struct start, spec.timeout_ms),
     FIELD("idle_timeout_ms", UINT, struct start, spec.idle_timeout_ms),
     FIELD("kill_grace_ms", UINT, struct start, spec.kill_grace_ms,
@@ -51,6 +59,7 @@ static int handle_exec(struct call *call, const void *args, struct error *err)
 
     if (make_spec(start, &spec, err) < 0)
         return -1;
+    spec.takes_turn = true;
     if (query.format == FIELD_ABSENT && !stream_accepts_sse(call)) {
         if (query.stream != FIELD_ABSENT)
             return error_invalid(err, "stream applies only together with format");
@@ -67,7 +76,7 @@ static int step_start(struct follower *follower, struct error *err)
 {
     int started = follower_started(follower, err);
 
-    if (started <= 0)
+    if (started <= 0 && follower->record->state != PROCESS_QUEUED)
         return started;
     http_add_header(follower->call.request, "Execd-Process-Id", follower->record->id);
     record_reply(follower, follower->joined ? 200 : 201);

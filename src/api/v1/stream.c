@@ -10,7 +10,7 @@
 struct stream_reply {
     struct follower follower;
     struct output_query query;
-    bool announces_start;
+    bool announces_start, announced;
     bool until_exit;
     uint64_t end_at_first;
     uint64_t last_write_ms;
@@ -46,7 +46,7 @@ static void add_piece(const struct stream_reply *stream, struct buf *out,
     event_close_as(out, stream->query.format);
 }
 
-static void open_reply(struct stream_reply *stream, struct buf *out)
+static void open_reply(struct stream_reply *stream)
 {
     struct follower *follower = &stream->follower;
 
@@ -58,14 +58,23 @@ static void open_reply(struct stream_reply *stream, struct buf *out)
         log_cursor_init(&stream->cursor, log, max_of(stream->cursor.next, output_log_start(log)),
                         false);
         http_add_number(follower->call.request, "Execd-Offset", stream->cursor.next);
-    } else if (stream->announces_start) {
-        event_open_as(out, stream->query.format, "start", NO_EVENT_ID);
-        json_string(out, "id", follower->record->id);
-        json_int(out, "pid", follower->record->pid);
-        if (follower->joined)
-            json_bool(out, "joined", true);
-        event_close_as(out, stream->query.format);
     }
+}
+
+static void announce_start(struct stream_reply *stream, struct buf *out)
+{
+    const struct follower *follower = &stream->follower;
+
+    stream->announced = true;
+    /* A run that is killed in the queue never starts. */
+    if (stream->query.format == FORMAT_RAW || !follower->record->pid)
+        return;
+    event_open_as(out, stream->query.format, "start", NO_EVENT_ID);
+    json_string(out, "id", follower->record->id);
+    json_int(out, "pid", follower->record->pid);
+    if (follower->joined)
+        json_bool(out, "joined", true);
+    event_close_as(out, stream->query.format);
 }
 
 static void end_reply(struct stream_reply *stream, struct buf *out)
@@ -90,7 +99,7 @@ static int fill(struct stream_reply *stream, struct buf *out, size_t *work, stru
     const struct follower *follower = &stream->follower;
     bool final = stream->until_exit && follower->record->state == PROCESS_EXITED;
     uint64_t stop =
-        stream->until_exit ? reading_stop(follower, stream->end_at_first) : stream->end_at_first;
+        stream->until_exit ? follower_stop(follower, stream->end_at_first) : stream->end_at_first;
     struct log_piece piece;
 
     while (out->len < FOLLOWER_BATCH_BYTES && *work < FOLLOWER_TURN_BYTES) {
@@ -110,17 +119,42 @@ static bool ping_due(struct stream_reply *stream)
            follower_due(&stream->follower, stream->last_write_ms + PING_MS);
 }
 
+/* 1 once the reply may go on, which for /v1/exec is as late as can be: until then it can be a 422.
+ */
+static int may_reply(struct stream_reply *stream, struct error *err)
+{
+    struct follower *follower = &stream->follower;
+    bool committed = http_committed(follower->call.request);
+    int started = follower_started(follower, err);
+
+    if (started < 0 && committed && stream->query.format != FORMAT_RAW) {
+        struct buf *out = call_buffer(&follower->call);
+        event_open_as(out, stream->query.format, "error", NO_EVENT_ID);
+        json_string(out, "code", error_name(err->code));
+        json_string(out, "message", err->message);
+        event_close_as(out, stream->query.format);
+        http_write(follower->call.request, out);
+    }
+    if (started)
+        return started;
+    return committed || (follower->record->state == PROCESS_QUEUED &&
+                         (!stream->announces_start || ping_due(stream)));
+}
+
 static int step(struct follower *follower, struct error *err)
 {
     struct stream_reply *stream = container_of(follower, struct stream_reply, follower);
     struct http_request *request = follower->call.request;
-    int more = follower_started(follower, err);
+    int more = may_reply(stream, err);
 
     for (size_t work = 0; more > 0 && follower_may_write(follower, work);) {
         struct buf *out = call_buffer(&follower->call);
         if (!http_committed(request))
-            open_reply(stream, out);
-        more = fill(stream, out, &work, err);
+            open_reply(stream);
+        if (stream->announces_start && !stream->announced && !process_waiting(follower->record))
+            announce_start(stream, out);
+        /* Output can come before the keeper's word that the process has started. */
+        more = stream->announces_start && !stream->announced ? 0 : fill(stream, out, &work, err);
         follower_advance(follower, stream->cursor.read);
         if (more == 0 && (!stream->until_exit || follower->record->state == PROCESS_EXITED)) {
             end_reply(stream, out);

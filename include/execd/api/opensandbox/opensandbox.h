@@ -10,7 +10,12 @@ enum line_endings {
 
 struct opensandbox_settings {
     enum line_endings line_endings;
+    struct ptys *ptys;
 };
+
+/* The dialect's terminals. Free them after the last connection, and before the supervisor. */
+struct ptys *ptys_new(uint64_t max_count);
+void ptys_free(struct ptys *ptys);
 
 extern const struct dialect opensandbox_dialect;
 /* Its file routes, which answer errors in their own way. They take no settings. */

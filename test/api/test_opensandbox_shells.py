@@ -154,7 +154,12 @@ def test_pty_runs_a_shell(daemon, tmp_path):
     assert (tmp_path / "made/here").is_dir()
     assert daemon.get(path).json() == {"session_id": name, "running": False, "output_offset": 0}
     pty = Pty(daemon, path)
-    assert pty.connected == dict(type="connected", session_id=name, mode="pty", role="holder")
+    assert pty.connected == {
+        "type": "connected",
+        "session_id": name,
+        "mode": "pty",
+        "role": "holder",
+    }
     pty.socket.send(b"\0echo $PWD $TERM $(stty size) $0\n")
     pty.expect(f"{tmp_path}/made/here xterm-256color 24 80 bash".encode())
     pty.send(type="resize", cols=100, rows=30)

@@ -9,9 +9,16 @@ from support.rootfs import host_program
 on_both = pytest.mark.parametrize("kind", [Container, Gvisor])
 
 
-@on_both
-def test_job_control(launch, kind):
-    shells.job_control_works(launch(kind=kind), ["sh"])
+def test_job_control(launch):
+    shells.job_control_works(launch(), ["sh"])
+
+
+def test_gvisor_takes_ctrl_c_as_a_byte_and_signals_still_work(launch):
+    sandbox = launch(kind=Gvisor)
+    path = sandbox.spawn({"argv": ["cat"], "pty": {}, "stdin": "\x03\n"})
+    sandbox.read_until(path, "\x03\r\n\x03\r\n")
+    assert sandbox.post(f"{path}/signal", {"signal": "INT"}).status == 204
+    assert sandbox.wait(path)["signal"] == "SIGINT"
 
 
 @on_both

@@ -177,7 +177,7 @@ class RawSocket:
         if not (head := self.file.read(2)):
             return None
         length = head[1]
-        assert head[0] & 0xF0 == 0x80 and length < 128
+        assert (head[0] & 0xF0, length & 0x80) == (0x80, 0)
         if length >= 126:
             length = int.from_bytes(self.file.read(2 if length == 126 else 8))
         return head[0] & 15, self.file.read(length)

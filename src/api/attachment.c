@@ -20,7 +20,9 @@ static void update_hold(struct attachment *attachment)
     if (caught_up || !attachment->holds) {
         attachment->stuck_since_ms = 0;
     } else {
-        if (!attachment->stuck_since_ms || read != attachment->stuck_at)
+        /* TCP shows a slow reader's progress only now and then, so it is in no hurry alone. */
+        if (!attachment->stuck_since_ms || read != attachment->stuck_at ||
+            !process_watched_by_others(&follower->watch))
             attachment->stuck_since_ms = clock_now_ms();
         attachment->stuck_at = read;
         attachment->holds =

@@ -17,6 +17,7 @@ static const size_t lists[] = {AT(argv), AT(base_env), AT(env), AT(cage.write_pa
 /* None of these can be empty, so that stands for NULL. */
 static const size_t texts[] = {AT(cwd),
                                AT(command),
+                               AT(bare_command),
                                AT(cage.users.user),
                                AT(cage.users.ceiling),
                                AT(cage.homes[LIMIT_MEMORY].path),

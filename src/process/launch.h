@@ -12,7 +12,9 @@
 struct launch {
     struct strings argv, base_env, env;
     const char *command, *cwd; /* each may be NULL */
-    int state_fd;              /* for a session's shell to write to, or -1 */
+    const char
+        *bare_command; /* in a session: to run without `eval`, so that it can replace the shell */
+    int state_fd;      /* for a session's shell to write to, or -1 */
     struct launch_options {
         struct rlimit open_files;
         uint64_t mark; /* see tree.h; or 0 */

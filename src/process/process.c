@@ -81,6 +81,15 @@ void process_unwatch(struct process_watch *watch)
     process_unref(watch->process);
 }
 
+bool process_watched_by_others(const struct process_watch *watch)
+{
+    list_each (node, &watch->process->watchers) {
+        if (node != &watch->node && container_of(node, struct process_watch, node)->on_change)
+            return true;
+    }
+    return false;
+}
+
 void process_mark_delivered(struct process *process)
 {
     process->delivered = !process->record.named;
@@ -95,7 +104,8 @@ static void announce(struct process *process)
     supervisor_review(process);
     list_each (node, &process->watchers) {
         struct process_watch *watch = container_of(node, struct process_watch, node);
-        watch->on_change(watch);
+        if (watch->on_change)
+            watch->on_change(watch);
     }
     process_unref(process);
 }

@@ -63,21 +63,29 @@ static int find_shell(struct arena *arena, const char *name, const struct launch
     return 0;
 }
 
-/* Returns the argument of -c. Each is one line, so that the command's line numbers are true. */
-static const char *plan_script(const struct launch *launch, enum shell shell,
+#define BASH_PRELUDE                                                                               \
+    "IFS= read -r -d '' -u 3 __execd_script || :; exec 3<&-; eval \"$__execd_script\"; builtin : " \
+    "bash"
+#define SH_PRELUDE ". /proc/self/fd/3"
+
+/* Returns the argument of -c, or NULL. It is one line where it can be, to keep line numbers true.
+ */
+static const char *plan_script(struct arena *arena, const struct launch *launch, enum shell shell,
                                struct program *program)
 {
     /* The shell has opened its own copy by then. */
     static const char closing[] = "exec 3<&-; ";
     struct bytes command = {launch->command, strlen(launch->command)};
+    bool bash = shell == SHELL_BASH;
 
     if (launch->options.in_session) {
         program->script[0] = command;
-        program->script[1] = shell == SHELL_BASH ? session_bash() : session_sh();
-        return shell == SHELL_BASH
-                   ? "IFS= read -r -d '' -u 3 __execd_script; exec 3<&-; "
-                     "eval \"$__execd_script\"; builtin eval -- \"$__execd_command\""
-                   : ". /proc/self/fd/3; eval \" $__execd_command\"";
+        program->script[1] = bash ? session_bash() : session_sh();
+        /* An alias holds only from the next line on. */
+        if (launch->bare_command)
+            return arena_join(arena, bash ? BASH_PRELUDE : SH_PRELUDE, '\n', launch->bare_command);
+        return bash ? BASH_PRELUDE "; builtin eval -- \"$__execd_command\""
+                    : SH_PRELUDE "; eval \" $__execd_command\"";
     }
     if (command.len < MAX_ARGUMENT_BYTES)
         return command.data;
@@ -112,7 +120,8 @@ static int resolve_shell(struct arena *arena, const struct launch *launch, struc
     *argv++ = "-c";
     if (*launch->command == '-' || *launch->command == '+')
         *argv++ = "--";
-    *argv = plan_script(launch, shell, program);
+    if (!(*argv = plan_script(arena, launch, shell, program)))
+        return error_no_memory(err);
     return found < 0 ? -1 : 0;
 }
 

@@ -13,8 +13,9 @@
 static int keep_env(struct run *run, struct error *err)
 {
     struct arena *arena = &run->process->arena;
-    const char *term = TERMINAL_TYPE;
-    struct strings layers[] = {{&term, run->spec.pty.rows != 0}, run->spec.env};
+    const char *for_terminal[] = {TERMINAL_TYPE, TERMINAL_LOCALE};
+    size_t count = shell_state_has(&run->session->state, "LANG") ? 1 : 2;
+    struct strings layers[] = {{for_terminal, run->own.terminal ? count : 0}, run->spec.env};
 
     if (!arena_keep_strings(arena, &layers[1]))
         return error_no_memory(err);
@@ -37,7 +38,7 @@ int run_new(struct process *process, struct session *session, const struct proce
                         .session = session,
                         .opening = !session->state.shell,
                         .spec = *spec,
-                        .own.cwd = spec->cwd && !spec->keeps_cwd,
+                        .own = {.cwd = spec->cwd && !spec->keeps_cwd, .terminal = spec->pty.rows},
                         .state_fd = -1};
     session->references++;
     list_init(&run->node);
@@ -103,6 +104,8 @@ int run_plan(struct run *run, struct arena *arena, struct buf *script, struct la
     if (env_merge(arena, layers, COUNT_OF(layers), &launch->env, err) < 0 ||
         (run->spec.takes_turn && make_state_file(run, err) < 0))
         return -1;
+    if (keep == KEEP_NOTHING && strlen(run->spec.command) < MAX_ARGUMENT_BYTES / 2)
+        launch->bare_command = run->spec.command;
     launch->state_fd = run->state_fd;
     launch->options.in_session = true;
     launch->options.shell = session->state.shell;

@@ -5,7 +5,9 @@
 __execd_dump() {
     builtin unset -f trap __execd_save __execd_dump
     builtin printf 'bash\0'
-    builtin pwd
+    # After `cd ..` from a removed directory, only the kernel knows where it is.
+    [[ ${PWD-} == /* ]] || builtin cd -P /proc/self/cwd || :
+    [[ ${PWD-} == /proc/self/cwd ]] || builtin pwd
     builtin printf '\0'
     if [[ $__execd_keep == exports ]]; then
         builtin unset -v PS1 PS2 PS3 PS4 PROMPT_COMMAND
@@ -16,13 +18,17 @@ __execd_dump() {
     builtin unset -v __execd_command
     builtin declare -p
     builtin printf '\0'
+    builtin printf '__execd_names=\47'
+    builtin declare -F
+    builtin printf '\47\n'
     builtin declare -f
     builtin printf '\0'
     builtin umask -p
     for ((__execd_at = ${#DIRSTACK[@]} - 1; __execd_at > 0; __execd_at--)); do
         builtin printf 'builtin pushd -n -- %q >&- 2>&-\n' "${DIRSTACK[__execd_at]}"
     done
-    builtin printf 'builtin shopt -s %s\n\0' "${BASHOPTS//:/ }"
+    builtin printf 'IFS=: builtin eval %s\nbuiltin shopt -s %s\n\0' \
+        "'builtin shopt -u \$BASHOPTS'" "${BASHOPTS//:/ }"
     builtin alias -p
     builtin printf '\0end'
 }
@@ -82,11 +88,20 @@ fi
 
 # Functions come first: their text has its aliases expanded already, and may need extglob.
 shopt -s extglob
-eval "$__execd_functions"
+# bash misprints a few functions, and one of those must not take the rest with it.
+# shellcheck disable=SC2016 # it is parsed only when it is needed
+eval "$__execd_functions" 2>&- || builtin eval '
+    while [[ $__execd_names == *" "* ]]; do
+        __execd_name=${__execd_names##* } __execd_names=${__execd_names%declare -f*}
+        __execd_head=$'\''\n'\''${__execd_name%?}" () "
+        builtin eval "$__execd_head${__execd_functions##*"$__execd_head"}" 2>&- ||
+            builtin echo "execd: bash cannot read back the function ${__execd_name%?}" >&2
+        __execd_functions=${__execd_functions%"$__execd_head"*}
+    done'
 builtin shopt -u extglob
 builtin eval "$__execd_variables"
 {
     builtin eval "$__execd_settings"
     builtin shopt -s expand_aliases
-    builtin unset -v __execd_script __execd_functions __execd_variables __execd_settings
+    builtin unset -v __execd_script __execd_names __execd_functions __execd_variables __execd_settings
 }

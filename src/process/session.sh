@@ -5,7 +5,7 @@ exec 3<&-
 
 __execd_dump() {
     printf 'sh\0'
-    pwd
+    case ${PWD-} in /*) pwd ;; *) pwd -P ;; esac
     printf '\0'
     if [ "$__execd_keep" = exports ]; then
         unset PS1 PS2 PS4

@@ -93,7 +93,8 @@ static bool is_dynamic(enum shell shell, struct bytes name)
 
 static bool is_own(const struct run_overrides *own, struct bytes name)
 {
-    return env_has(own->env, name) || (own->cwd && is_listed(" OLDPWD ", name));
+    return env_has(own->env, name) || (own->cwd && is_listed(" OLDPWD ", name)) ||
+           (own->terminal && is_listed(" COLUMNS LINES ", name));
 }
 
 static const char *next_statement(const struct buf *statements, const char *last)
@@ -101,6 +102,16 @@ static const char *next_statement(const struct buf *statements, const char *last
     const char *next = last ? last + strlen(last) + 1 : statements->data;
 
     return statements->len && next < statements->data + statements->len ? next : NULL;
+}
+
+bool shell_state_has(const struct shell_state *state, const char *name)
+{
+    for (const char *at = NULL; (at = next_statement(&state->variables, at));) {
+        struct bytes found = variable_of(at).name;
+        if (found.len == strlen(name) && memcmp(found.data, name, found.len) == 0)
+            return true;
+    }
+    return false;
 }
 
 static void assign(struct buf *out, const char *name, struct bytes value)

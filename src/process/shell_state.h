@@ -19,7 +19,7 @@ struct shell_state {
 /* What a run has of its own, so that it neither gets it from the state nor leaves it there. */
 struct run_overrides {
     struct strings env; /* sorted, as env_merge leaves it */
-    bool cwd;
+    bool cwd, terminal;
 };
 
 enum shell_keep {
@@ -30,6 +30,7 @@ enum shell_keep {
 
 void shell_state_done(struct shell_state *state);
 size_t shell_state_bytes(const struct shell_state *state);
+bool shell_state_has(const struct shell_state *state, const char *name);
 
 /* The start of a run's script: the values that the shell's own part works from. */
 void shell_state_script(const struct shell_state *state, const struct run_overrides *own,

@@ -59,8 +59,7 @@ static bool is_plain_path(const char *path)
 
 static int plan_env(struct plan *plan, struct error *err)
 {
-    /* Without a UTF-8 locale, line editors mangle what is typed. */
-    static const char *terminal_fallback[] = {"LANG=C.UTF-8"};
+    static const char *terminal_fallback[] = {TERMINAL_LOCALE};
     /* What the daemon has of these describes another terminal. */
     static const char *terminal_env[] = {TERMINAL_TYPE, "COLUMNS", "LINES"};
     const struct launch *launch = &plan->launch;

@@ -4,6 +4,8 @@
 #include "execd/process/spec.h"
 
 #define TERMINAL_TYPE "TERM=xterm-256color"
+/* Without a UTF-8 locale, line editors mangle what is typed. */
+#define TERMINAL_LOCALE "LANG=C.UTF-8"
 
 /* The program's end belongs to the caller's effective user. Errors have their final code. */
 int terminal_open(struct terminal_size size, int *master, int *slave, struct error *err);

@@ -7,24 +7,49 @@
 #include "execd/base/fd.h"
 #include "execd/base/util.h"
 
-static int enter_removed_folder(void)
+/* Makes folders `depth` deep in the first `len` bytes of `base`, enters them and removes them. */
+static int enter_removed_folders(const char *base, size_t len, size_t depth)
 {
-    static const char *const parents[] = {"/tmp", "/var/tmp", "/dev/shm"};
+    char path[3 * PATH_MAX + 64] = "", *end = stpcpy(mempcpy(path, base, len), "/.execd-gone-");
 
-    for (size_t i = 0; i < COUNT_OF(parents); i++) {
-        char path[64] = "", *end = stpcpy(stpcpy(path, parents[i]), "/.execd-gone-");
-        for (pid_t rest = getpid(); rest; rest /= 10)
-            *end++ = (char)('0' + rest % 10);
-        if (mkdir(path, 0700) < 0)
-            continue;
-        int entered = chdir(path);
-        (void)rmdir(path);
-        return entered;
+    for (pid_t rest = getpid(); rest; rest /= 10)
+        *end++ = (char)('0' + rest % 10);
+    if (mkdir(path, 0700) < 0)
+        return -1;
+    const char *top = end;
+    int result = 0;
+    while (--depth && result == 0) {
+        end = stpcpy(end, "/x");
+        result = mkdir(path, 0700);
     }
-    return chdir("/proc");
+    if (result == 0)
+        result = chdir(path);
+    for (; end >= top; end -= 2) {
+        *end = '\0';
+        (void)rmdir(path);
+    }
+    return result;
 }
 
-/* Not a parent or the first directory: `rm -rf *` must find nothing. Nor an error, for ever. */
+/* As deep as the original, so that `..` leads where it did or, failing that, to nothing. */
+static int enter_stand_in(const char *path)
+{
+    static const char *const elsewhere[] = {"/tmp", "/var/tmp", "/dev/shm"};
+    size_t depth = 0;
+
+    for (size_t len = strnlen(path, PATH_MAX); len--;) {
+        if (path[len] == '/' && enter_removed_folders(path, len, ++depth) == 0)
+            return 0;
+    }
+    for (size_t i = 0; i < COUNT_OF(elsewhere); i++) {
+        if (enter_removed_folders(elsewhere[i], strlen(elsewhere[i]), depth + 1) == 0)
+            return 0;
+    }
+    errno = ENOENT;
+    return -1;
+}
+
+/* Not a parent or the first directory: `rm -rf *` must find nothing. */
 static int stand_in_for(const char *path)
 {
     const char *const words[] = {"execd: the session's directory ", path,
@@ -32,7 +57,7 @@ static int stand_in_for(const char *path)
 
     for (size_t i = 0; i < COUNT_OF(words); i++)
         (void)fd_write_all(STDERR_FILENO, words[i], strnlen(words[i], NAME_MAX));
-    return enter_removed_folder();
+    return enter_stand_in(path);
 }
 
 int workdir_enter(const char *path, enum cwd_rule rule)

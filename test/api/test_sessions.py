@@ -403,3 +403,63 @@ def test_runs_leave_nothing_behind(daemon):
         session.out("true")
         daemon.delete(session.path).bytes(204)
     eventually(lambda: descriptors(daemon.pid) <= before)
+
+
+@pytest.mark.parametrize("gone", ["b", "a/b"])
+def test_parent_of_a_removed_directory_is_where_it_was(with_each_shell, tmp_path, gone):
+    session = Session(with_each_shell)
+    session.run(f"mkdir -p {gone}; cd {gone}")
+    shutil.rmtree(tmp_path / gone[0])
+    session.run("cd -P " + "/".join(".." for _ in gone.split("/")))
+    assert session.out("pwd; ls -A") == f"{tmp_path}\n"
+
+
+def test_background_run_is_its_program(daemon, session):
+    server = "sh -c 'trap : HUP; echo $$; until read -r _; do :; done'"
+    path = daemon.spawn(session.spec({"command": server, "stdin_open": True}))
+    pid = int(daemon.read_until(path, "\n"))
+    daemon.post(f"{path}/signal", {"signal": "HUP"}).bytes(204)
+    daemon.post(f"{path}/stdin", b"\n").bytes(204)
+    record = daemon.wait(path)
+    assert (record["pid"], record["success"]) == (pid, True)
+
+
+def test_background_run_has_the_aliases(with_each_shell):
+    session = Session(with_each_shell)
+    session.out("alias greet='echo hi'; V=1")
+    path = with_each_shell.spawn(session.spec("greet $V"))
+    assert text_of(with_each_shell.follow(path)) == "hi 1\n"
+
+
+def test_function_that_bash_misprints_takes_no_other_with_it(session):
+    odd = "m() {\nif ! cat <<E\nx\nE\nthen\necho a\nfi\necho b\n}"
+    session.out(f"a() {{ echo a; }}; z() {{ echo z; }}; export -f z; {odd}")
+    result = session.run("a; z; bash -c z; declare -F m >/dev/null || echo lost")
+    lost = "the function m\n" in result["stderr"]
+    assert result["stdout"] == "a\nz\nz\n" + "lost\n" * lost
+    assert session.out("a; z") == "a\nz\n"
+
+
+def test_shell_that_starts_strict(daemon, tmp_path):
+    (tmp_path / "strict").write_text("set -eu")
+    for env in ({"BASH_ENV": "strict"}, {"SHELLOPTS": "errexit:nounset"}):
+        session = Session(daemon, env=env)
+        session.out({"command": "V=1", "env": env})
+        assert session.out({"command": "echo $_ $V", "env": env}) == "bash 1\n"
+
+
+def test_options_that_are_turned_off_stay_off(session):
+    session.out("shopt -u sourcepath; shopt -s nullglob")
+    assert session.out("shopt -p sourcepath nullglob cmdhist || :").split()[1::3] == [
+        "-u",
+        "-s",
+        "-s",
+    ]
+
+
+def test_each_terminal_has_its_own_size_and_a_locale(start):
+    session = Session(start(env={"COLUMNS": "33"}, wrapper=["env", "-u", "LANG"]))
+    for cols in (99, 200):
+        command = "printenv COLUMNS; /bin/true; echo $COLUMNS $LANG"
+        assert session.out({"command": command, "pty": {"cols": cols}}) == f"{cols} C.UTF-8\r\n"
+    assert session.out("echo $COLUMNS ${LANG-none}") == "33 none\n"

@@ -9,6 +9,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import takewhile
 
 import pytest
 
@@ -243,6 +244,17 @@ def test_typist_loses_nothing_and_a_stalled_viewer_gets_a_gap(start):
                 assert data == output[offset : offset + len(data)]
                 offset += len(data)
         assert (offset, gaps > 0) == (len(output), True)
+
+
+def test_typist_who_is_alone_may_pause_and_loses_nothing(daemon):
+    path = daemon.spawn({"command": "read -r; seq 2000000", "pty": {}})
+    with RawSocket(daemon, f"{path}/attach") as raw:
+        raw.send(BINARY, b"\n")
+        assert daemon.run("sleep 2.5")["success"]
+        output = b"".join(
+            data for opcode, data in takewhile(lambda frame: frame[0] == BINARY, raw.frames())
+        )
+    assert output.decode() == shown("\n" + numbers(2_000_000))
 
 
 def test_stalled_typist_lets_the_others_go_on(daemon):

@@ -11,7 +11,7 @@
 #include "execd/http/websocket.h"
 #include "execd/process/cursor.h"
 
-/* A typist who takes nothing for this long lets the process go on. */
+/* A typist who takes nothing for this long lets the process go on, if others wait for it. */
 #define ATTACHMENT_PATIENCE_MS 2000
 
 struct attachment;

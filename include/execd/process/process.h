@@ -27,10 +27,12 @@ const struct process_record *process_record(const struct process *process);
 struct output_log *process_log(const struct process *process);
 uint64_t process_duration_ms(const struct process *process);
 
+/* With no `on_change` it only keeps the process in memory. */
 void process_watch(struct process *process, struct process_watch *watch,
                    void (*on_change)(struct process_watch *watch));
 /* May free the process. */
 void process_unwatch(struct process_watch *watch);
+bool process_watched_by_others(const struct process_watch *watch);
 /* A client has had the exit, so an unnamed record is among the first to go. */
 void process_mark_delivered(struct process *process);
 

@@ -99,11 +99,6 @@ static void pass_on_output(struct pty *pty, struct output_log *to)
     output_log_trim(to);
 }
 
-static void ignore_change(struct process_watch *watch)
-{
-    (void)watch;
-}
-
 int pty_start(struct pty *pty, struct supervisor *supervisor, bool terminal, struct error *err)
 {
     /* The shell that runs commands, which is bash if there is one. */
@@ -126,7 +121,7 @@ int pty_start(struct pty *pty, struct supervisor *supervisor, bool terminal, str
         pass_on_output(pty, process_log(process));
         process_unwatch(&pty->watch);
     }
-    process_watch(process, &pty->watch, ignore_change);
+    process_watch(process, &pty->watch, NULL);
     return 0;
 }
 

@@ -35,8 +35,12 @@ libexecd_a_SOURCES = \
 	include/execd/api/follower.h \
 	include/execd/api/job.h \
 	include/execd/api/opensandbox/opensandbox.h \
+	include/execd/api/port_finder.h \
+	include/execd/api/port_list.h \
+	include/execd/api/proxy.h \
 	include/execd/api/sessions.h \
 	include/execd/api/v1/v1.h \
+	include/execd/base/address.h \
 	include/execd/base/arena.h \
 	include/execd/base/buf.h \
 	include/execd/base/clock.h \
@@ -83,8 +87,9 @@ libexecd_a_SOURCES = \
 	include/execd/fs/walk.h \
 	include/execd/fs/watch.h \
 	include/execd/host/features.h \
+	include/execd/host/meter.h \
 	include/execd/host/packages.h \
-	include/execd/http/address.h \
+	include/execd/host/ports.h \
 	include/execd/http/client.h \
 	include/execd/http/frames.h \
 	include/execd/http/headers.h \
@@ -131,12 +136,18 @@ libexecd_a_SOURCES = \
 	src/api/opensandbox/internal.h \
 	src/api/opensandbox/lines.c \
 	src/api/opensandbox/lines.h \
+	src/api/opensandbox/metrics.c \
 	src/api/opensandbox/opensandbox.c \
 	src/api/opensandbox/pty.c \
 	src/api/opensandbox/pty.h \
 	src/api/opensandbox/pty_socket.c \
 	src/api/opensandbox/session.c \
 	src/api/opensandbox/setting.c \
+	src/api/port_finder.c \
+	src/api/port_list.c \
+	src/api/proxy.c \
+	src/api/proxy_head.c \
+	src/api/proxy_head.h \
 	src/api/sessions.c \
 	src/api/v1/about.c \
 	src/api/v1/archive.c \
@@ -150,6 +161,8 @@ libexecd_a_SOURCES = \
 	src/api/v1/internal.h \
 	src/api/v1/list.c \
 	src/api/v1/paths.c \
+	src/api/v1/port_wait.c \
+	src/api/v1/ports.c \
 	src/api/v1/reading.c \
 	src/api/v1/record.c \
 	src/api/v1/result.c \
@@ -158,8 +171,10 @@ libexecd_a_SOURCES = \
 	src/api/v1/start.c \
 	src/api/v1/stdin.c \
 	src/api/v1/stream.c \
+	src/api/v1/tunnel.c \
 	src/api/v1/v1.c \
 	src/api/v1/watch.c \
+	src/base/address.c \
 	src/base/arena.c \
 	src/base/buf.c \
 	src/base/clock.c \
@@ -232,8 +247,13 @@ libexecd_a_SOURCES = \
 	src/fs/watch_table.c \
 	src/fs/watch_table.h \
 	src/host/features.c \
+	src/host/meter.c \
+	src/host/owners.c \
+	src/host/owners.h \
 	src/host/packages.c \
-	src/http/address.c \
+	src/host/ports.c \
+	src/host/sockets.c \
+	src/host/sockets.h \
 	src/http/client.c \
 	src/http/conn.c \
 	src/http/conn.h \
@@ -345,8 +365,8 @@ print-cflags:
 .PHONY: print-cflags
 
 dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/configuration.md \
-	docs/files.md docs/opensandbox.md docs/performance.md docs/security.md \
+	docs/files.md docs/opensandbox.md docs/performance.md docs/ports.md docs/security.md \
 	docs/sessions.md docs/terminal.html docs/terminals.md
 EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
-	test/api test/bench/bench.py test/bench/files.py test/bench/probe.h test/bench/report.py test/platform test/sdk test/support test/unit/unit.h \
+	test/api test/bench/bench.py test/bench/files.py test/bench/ports.py test/bench/probe.h test/bench/report.py test/platform test/sdk test/support test/unit/unit.h \
 	test/conftest.py test/pytest.ini test/requirements.txt

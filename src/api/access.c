@@ -4,8 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "execd/base/address.h"
 #include "execd/base/codec.h"
-#include "execd/http/address.h"
 #include "execd/http/request.h"
 
 #define DIGEST_PREFIX "sha256:"
@@ -75,14 +75,21 @@ static bool token_matches(const struct token *token, const char *offered)
     return difference == 0;
 }
 
-static const char *bearer_token(const struct http_request *request)
+static const char *bearer_token(const char *value)
 {
-    const char *value = http_header(request, "Authorization");
-
     if (!value || strncasecmp(value, BEARER, strlen(BEARER)) != 0)
         return NULL;
     value += strlen(BEARER);
     return value + strspn(value, " ");
+}
+
+bool access_is_token(const struct access *access, const char *name, const char *value)
+{
+    if (strcasecmp(name, "Authorization") == 0)
+        value = bearer_token(value);
+    else if (strcasecmp(name, TOKEN_HEADER) != 0)
+        return false;
+    return access->token.set && token_matches(&access->token, value);
 }
 
 /* Only the first is tried, so that one request is one guess. */
@@ -139,7 +146,7 @@ int access_check(const struct access *access, const struct http_request *request
         return http_from_loopback(request) ? check_not_a_page(access, request, err) : 0;
     const char *header = http_header(request, TOKEN_HEADER);
     if (token_matches(&access->token, header) ||
-        token_matches(&access->token, bearer_token(request)) ||
+        token_matches(&access->token, bearer_token(http_header(request, "Authorization"))) ||
         (!header && token_protocol && protocol_matches(&access->token, request, token_protocol)))
         return 0;
     return error_set(err, ERROR_UNAUTHORIZED,

@@ -3,9 +3,12 @@
 
 #include <string.h>
 
+#include "execd/api/proxy.h"
+
 static bool serves(const struct route *route, const char *method)
 {
-    return strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0;
+    return *route->method == *ANY_METHOD ||
+           strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0;
 }
 
 /* Sets the call's route, if there is one, and lists in `allowed` the path's other methods. */
@@ -101,6 +104,8 @@ static int dispatch(struct call *call, struct error *err)
         return -1;
     if (!call->route)
         return refuse_route(call, err);
+    if (*call->route->method == *ANY_METHOD)
+        return call->route->handle(call, NULL, err);
     if (!call->route->body)
         return run(call, &captures, NULL, 0, err);
     http_collect_body(call->request, on_body, call->api);
@@ -112,6 +117,7 @@ static void on_request(void *arg, struct http_request *request)
     struct call call = {.api = arg, .request = request};
     struct error err;
 
+    proxy_unwrap(call.api, request);
     if (!access_answer_cors(&call.api->access, request) && dispatch(&call, &err) < 0)
         call_fail(&call, &err);
 }

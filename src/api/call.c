@@ -23,6 +23,7 @@ static const struct {
     [ERROR_SPAWN_FAILED] = {422, "SPAWN_FAILED"},
     [ERROR_BUSY] = {429, "BUSY"},
     [ERROR_UNSUPPORTED] = {501, "UNSUPPORTED"},
+    [ERROR_BAD_GATEWAY] = {502, "BAD_GATEWAY"},
     [ERROR_NO_SPACE] = {507, "NO_SPACE"},
 };
 

@@ -100,3 +100,12 @@ void fd_fill_stdio(void)
             (void)open("/", O_PATH);
     }
 }
+
+uint64_t fd_read_number(int dir, const char *name, uint64_t fallback)
+{
+    char text[32];
+
+    if (fd_read_text(dir, name, text, sizeof text) < 0 || *text < '0' || *text > '9')
+        return fallback;
+    return strtoull(text, NULL, 10);
+}

@@ -61,6 +61,17 @@ void json_int(struct buf *out, const char *key, int value)
     buf_add_uint(out, (uint64_t)llabs(value));
 }
 
+void json_decimal(struct buf *out, const char *key, double value)
+{
+    uint64_t hundredths = (uint64_t)(value * 100 + 0.5);
+    const char fraction[] = {'.', (char)('0' + hundredths / 10 % 10),
+                             (char)('0' + hundredths % 10)};
+
+    json_uint(out, key, hundredths / 100);
+    if (hundredths % 100)
+        buf_add(out, fraction, sizeof fraction);
+}
+
 void json_bool(struct buf *out, const char *key, bool value)
 {
     begin_value(out, key);

@@ -1,5 +1,6 @@
 #include "execd/base/proc.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -47,6 +48,28 @@ bool proc_read(pid_t pid, const char *name, char *text, size_t size)
 
     (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
     return fd_read_text(AT_FDCWD, path, text, size) == 0 && *text;
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+    return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+void proc_list(struct buf *pids)
+{
+    DIR *proc = proc_usable() ? opendir("/proc") : NULL;
+    uint64_t number;
+
+    if (!proc)
+        return;
+    for (const struct dirent *entry; (entry = readdir(proc));) {
+        if (decimal_parse(entry->d_name, &number))
+            buf_add(pids, &(pid_t){(pid_t)number}, sizeof(pid_t));
+    }
+    (void)closedir(proc);
+    /* gVisor sorts them as text. */
+    if (pids->len)
+        qsort(pids->data, pids->len / sizeof(pid_t), sizeof(pid_t), compare_pids);
 }
 
 bool proc_task(pid_t pid, struct task *task)

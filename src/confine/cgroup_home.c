@@ -12,7 +12,7 @@
 
 #define MAX_TABLE_BYTES (16 * MIB)
 
-const char *const cgroup_controllers[LIMIT_COUNT] = {"memory", "cpu", "pids"};
+const char *const cgroup_controllers[CGROUP_HOME_COUNT] = {"memory", "cpu", "pids", "cpuacct"};
 
 /* What is being looked for, for one controller. */
 struct search {
@@ -32,7 +32,7 @@ bool cgroup_lists(const char *list, const char *separators, const char *word)
 }
 
 /* Lines are "4:cpu,cpuacct:/path", and "0::/path" for version 2, which has what is left. */
-static void read_memberships(char *table, struct search searches[LIMIT_COUNT])
+static void read_memberships(char *table, struct search searches[CGROUP_HOME_COUNT])
 {
     for (char *line; (line = strsep(&table, "\n"));) {
         (void)strsep(&line, ":");
@@ -43,7 +43,7 @@ static void read_memberships(char *table, struct search searches[LIMIT_COUNT])
         /* Whoever started us was moved there by an earlier daemon. */
         if (!*controllers && last && strcmp(last + 1, CGROUP_LEAF) == 0)
             last[last == line] = '\0';
-        for (int i = 0; i < LIMIT_COUNT; i++) {
+        for (int i = 0; i < CGROUP_HOME_COUNT; i++) {
             if (*controllers ? cgroup_lists(controllers, ",", cgroup_controllers[i])
                              : !searches[i].version) {
                 searches[i].version = *controllers ? 1 : 2;
@@ -86,7 +86,7 @@ static void try_mount(struct search *search, const char *root, const char *point
 }
 
 /* Lines are "id parent device root point options ... - type source options". */
-static void read_mounts(char *table, struct search searches[LIMIT_COUNT])
+static void read_mounts(char *table, struct search searches[CGROUP_HOME_COUNT])
 {
     for (char *line; (line = strsep(&table, "\n"));) {
         char *tail = strstr(line, " - cgroup"), *words[5];
@@ -99,7 +99,7 @@ static void read_mounts(char *table, struct search searches[LIMIT_COUNT])
         if (!line)
             continue;
         const char *root = unescape(words[3]), *point = unescape(words[4]);
-        for (int i = 0; i < LIMIT_COUNT; i++) {
+        for (int i = 0; i < CGROUP_HOME_COUNT; i++) {
             if (searches[i].version == version &&
                 (version == 2 || cgroup_lists(options, ",", cgroup_controllers[i])))
                 try_mount(&searches[i], root, point);
@@ -107,11 +107,12 @@ static void read_mounts(char *table, struct search searches[LIMIT_COUNT])
     }
 }
 
-int cgroup_find_homes(struct arena *arena, struct cgroup_home homes[LIMIT_COUNT], struct error *err)
+int cgroup_find_homes(struct arena *arena, struct cgroup_home homes[CGROUP_HOME_COUNT],
+                      struct error *err)
 {
     scoped_buf struct buf memberships = {0};
     scoped_buf struct buf mounts = {0};
-    struct search searches[LIMIT_COUNT] = {0};
+    struct search searches[CGROUP_HOME_COUNT] = {0};
     struct error ignored;
 
     read_memberships(
@@ -119,7 +120,7 @@ int cgroup_find_homes(struct arena *arena, struct cgroup_home homes[LIMIT_COUNT]
         searches);
     read_mounts(fd_read_file(AT_FDCWD, "/proc/self/mountinfo", MAX_TABLE_BYTES, &mounts, &ignored),
                 searches);
-    for (int i = 0; i < LIMIT_COUNT; i++) {
+    for (int i = 0; i < CGROUP_HOME_COUNT; i++) {
         const struct search *search = &searches[i];
         homes[i] = (struct cgroup_home){.path = "no cgroup file system with that controller is "
                                                 "mounted, or /proc does not show one"};

@@ -10,7 +10,7 @@
 /* Where processes go that are in the way; see cgroup_leaf.c. */
 #define CGROUP_LEAF "execd-leaf"
 
-extern const char *const cgroup_controllers[LIMIT_COUNT];
+extern const char *const cgroup_controllers[CGROUP_HOME_COUNT];
 
 /* Whether `word` is one of those in `list`, which any of `separators` divides. */
 bool cgroup_lists(const char *list, const char *separators, const char *word);

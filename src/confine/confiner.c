@@ -13,7 +13,7 @@
 struct confiner {
     struct arena arena;
     struct policy policy;
-    struct cgroup_home homes[LIMIT_COUNT];
+    struct cgroup_home found[CGROUP_HOME_COUNT], homes[LIMIT_COUNT];
     struct oom_watch oom;
     struct filter_cache filters;
 };
@@ -22,8 +22,9 @@ static const struct policy no_policy = {.ruleset = -1};
 
 static int find_cgroups(struct confiner *confiner, bool use_cgroups, struct error *err)
 {
-    if (cgroup_find_homes(&confiner->arena, confiner->homes, err) < 0)
+    if (cgroup_find_homes(&confiner->arena, confiner->found, err) < 0)
         return -1;
+    memcpy(confiner->homes, confiner->found, sizeof confiner->homes);
     oom_watch_init(&confiner->oom, &confiner->homes[LIMIT_MEMORY]);
     for (int i = 0; !use_cgroups && i < LIMIT_COUNT; i++)
         confiner->homes[i] = (struct cgroup_home){.path = "the daemon runs with --cgroups off"};
@@ -73,6 +74,11 @@ void confiner_free(struct confiner *confiner)
 const struct policy *confiner_policy(const struct confiner *confiner)
 {
     return &confiner->policy;
+}
+
+const struct cgroup_home *confiner_cgroups(const struct confiner *confiner)
+{
+    return confiner->found;
 }
 
 struct oom_watch *confiner_oom(struct confiner *confiner)

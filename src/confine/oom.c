@@ -55,15 +55,6 @@ void oom_watch_explain(struct oom_watch *watch)
     watch->explained_at_ms = clock_now_ms();
 }
 
-static uint64_t read_bytes(int dir, const char *name, uint64_t fallback)
-{
-    char text[32];
-
-    if (fd_read_text(dir, name, text, sizeof text) < 0 || *text < '0' || *text > '9')
-        return fallback;
-    return strtoull(text, NULL, 10);
-}
-
 static struct memory measure(const struct oom_watch *watch)
 {
     static const char *const names[][3] = {
@@ -76,10 +67,10 @@ static struct memory measure(const struct oom_watch *watch)
     (void)sysinfo(&machine);
     uint64_t total = (uint64_t)machine.totalram * machine.mem_unit;
     uint64_t unused = (uint64_t)machine.freeram * machine.mem_unit;
-    uint64_t limit = read_bytes(watch->dir, files[1], total);
+    uint64_t limit = fd_read_number(watch->dir, files[1], total);
     /* The limit may be on a cgroup that is out of sight. After a kill, the peak shows it. */
-    uint64_t peak = read_bytes(watch->dir, files[2], total);
-    return (struct memory){read_bytes(watch->dir, files[0], total - unused),
+    uint64_t peak = fd_read_number(watch->dir, files[2], total);
+    return (struct memory){fd_read_number(watch->dir, files[0], total - unused),
                            min_of(total, min_of(limit, peak))};
 }
 

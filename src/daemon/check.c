@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/time.h>
 
-#include "execd/http/address.h"
+#include "execd/base/address.h"
 
 #define TIMEOUT_SECONDS 3
 

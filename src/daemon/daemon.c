@@ -10,6 +10,8 @@
 #include "execd/base/log.h"
 #include "execd/base/signals.h"
 #include "execd/host/features.h"
+#include "execd/host/meter.h"
+#include "execd/http/client.h"
 #include "floor.h"
 #include "init.h"
 #include "listeners.h"
@@ -30,6 +32,9 @@ struct daemon {
     struct supervisor *supervisor;
     struct features *features;
     struct jobs *jobs;
+    struct ports *ports;
+    struct http_client *client;
+    struct meter meter;
     struct init init;
     struct v1_settings v1;
     struct opensandbox_settings opensandbox;
@@ -129,7 +134,12 @@ static int start_core(struct daemon *daemon, const struct options *options, stru
         return -1;
     daemon->features = features_new(daemon->supervisor);
     daemon->jobs = jobs_new(daemon->base, confiner_policy(daemon->confiner));
-    return daemon->features && daemon->jobs ? 0 : error_no_memory(err);
+    daemon->ports = ports_new(daemon->base, daemon->supervisor);
+    daemon->client = http_client_new(daemon->base);
+    meter_init(&daemon->meter, confiner_cgroups(daemon->confiner));
+    return daemon->features && daemon->jobs && daemon->ports && daemon->client
+               ? 0
+               : error_no_memory(err);
 }
 
 static int start(struct daemon *daemon, struct options *options, struct error *err)
@@ -154,6 +164,9 @@ static int start(struct daemon *daemon, struct options *options, struct error *e
                                .confiner = daemon->confiner,
                                .features = daemon->features,
                                .jobs = daemon->jobs,
+                               .ports = daemon->ports,
+                               .client = daemon->client,
+                               .meter = &daemon->meter,
                                .access = access,
                                .mounts = daemon->mounts,
                                .mount_count = COUNT_OF(daemon->mounts)};
@@ -163,6 +176,11 @@ static int start(struct daemon *daemon, struct options *options, struct error *e
         return error_no_memory(err);
     if (listeners_open(&daemon->listeners, options, access.token.set, daemon->server, err) < 0)
         return -1;
+    for (size_t i = 0; i < daemon->listeners.count; i++) {
+        const struct listening *item = &daemon->listeners.items[i];
+        if (address_port(&item->address))
+            ports_add_own(daemon->ports, address_port(&item->address), item->file.st_ino);
+    }
     /* Last, so that the command can call the API at once. */
     daemon->init = (struct init){.on_exit = stop, .arg = daemon};
     if ((options->init
@@ -188,6 +206,8 @@ static void daemon_done(struct daemon *daemon)
     /* A worker that hangs on a dead mount may still wake, and look at the policy. */
     bool workers_gone = jobs_free(daemon->jobs);
     api_done(&daemon->api);
+    http_client_free(daemon->client);
+    ports_free(daemon->ports);
     ptys_free(daemon->opensandbox.ptys);
     features_free(daemon->features);
     supervisor_free(daemon->supervisor);

@@ -26,14 +26,15 @@ static int bind_unix(int fd, struct listening *item)
     return result < 0 ? -1 : lstat(item->address.local.sun_path, &item->file);
 }
 
-static int bind_tcp(int fd, struct address *address, int only_v6)
+static int bind_tcp(int fd, struct listening *item, int only_v6)
 {
+    struct address *address = &item->address;
     int on = 1;
 
     (void)setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     if (address->any.sa_family == AF_INET6)
         (void)setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &only_v6, sizeof only_v6);
-    if (bind(fd, &address->any, address->len) < 0)
+    if (bind(fd, &address->any, address->len) < 0 || fstat(fd, &item->file) < 0)
         return -1;
     return getsockname(fd, &address->any, &address->len);
 }
@@ -47,8 +48,7 @@ static int open_one(struct listeners *listeners, const struct address *address, 
     scoped_fd int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
     item->address = *address;
-    if (fd >= 0 &&
-        (family == AF_UNIX ? bind_unix(fd, item) : bind_tcp(fd, &item->address, only_v6)) == 0) {
+    if (fd >= 0 && (family == AF_UNIX ? bind_unix(fd, item) : bind_tcp(fd, item, only_v6)) == 0) {
         listeners->count++;
         if (listen(fd, SOMAXCONN) == 0)
             return http_server_adopt(server, move_fd(&fd), err);

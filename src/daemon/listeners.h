@@ -3,15 +3,16 @@
 
 #include <sys/stat.h>
 
-#include "execd/http/address.h"
+#include "execd/base/address.h"
+#include "execd/host/ports.h"
 #include "options.h"
 
-#define MAX_LISTENERS 16
+#define MAX_LISTENERS PORTS_MAX_OWN
 
 struct listeners {
     struct listening {
         struct address address;
-        struct stat file; /* of a Unix socket */
+        struct stat file; /* a Unix socket's, or else the socket itself */
     } items[MAX_LISTENERS];
     size_t count;
 };

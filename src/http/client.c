@@ -158,8 +158,6 @@ static int take_head(struct exchange *exchange, struct error *err)
     exchange->handler->on_head(exchange->arg, &head);
     if (exchange->state == EXCHANGE_HEAD)
         await_head(exchange);
-    else
-        buf_done(&exchange->head);
     return 0;
 }
 
@@ -195,6 +193,13 @@ static bool keeps_alive(const llhttp_t *parser)
                               : parser->flags & F_CONNECTION_KEEP_ALIVE;
 }
 
+static void pass_rest(struct exchange *exchange, const char *data, size_t len)
+{
+    if (len || exchange->head.len)
+        exchange->handler->on_body(exchange->arg, data, len);
+    buf_done(&exchange->head);
+}
+
 static void on_data(void *arg, char *data, size_t len)
 {
     struct exchange *exchange = arg;
@@ -209,8 +214,8 @@ static void on_data(void *arg, char *data, size_t len)
     }
     if (exchange->complete)
         end(exchange, !len && keeps_alive(&exchange->parser), NULL);
-    else if (len)
-        exchange->handler->on_body(exchange->arg, data, len);
+    else if (exchange->state != EXCHANGE_HEAD)
+        pass_rest(exchange, data, len);
 }
 
 static void on_writable(void *arg)
@@ -353,6 +358,11 @@ void exchange_finish(struct exchange *exchange)
     else if (exchange->link && exchange->chunked && !exchange->finished)
         write_chunk(exchange->link, "", 0);
     exchange->finished = true;
+}
+
+bool exchange_connected(const struct exchange *exchange)
+{
+    return exchange->link && link_connected(exchange->link);
 }
 
 bool exchange_writable(const struct exchange *exchange)

@@ -85,6 +85,14 @@ static void await_request(struct conn *conn)
     mark_idle(conn);
 }
 
+static void close_with_reset(struct conn *conn)
+{
+    static const struct linger reset = {.l_onoff = 1};
+
+    (void)setsockopt(conn->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    conn->state = CONN_DEAD;
+}
+
 /*
  * Closing with unread input sends a reset, which can destroy the reply before the client reads it.
  * So unless the client is known to have finished, close our side only and discard the rest.
@@ -179,6 +187,12 @@ static bool step_upgraded(struct conn *conn)
     return true;
 }
 
+/* Only a reset can then say that the reply is cut. */
+static bool ends_only_by_closing(const struct http_request *request)
+{
+    return request->old_version && !request->has_length;
+}
+
 static bool step(struct conn *conn)
 {
     struct http_request *request = &conn->request;
@@ -188,7 +202,9 @@ static bool step(struct conn *conn)
     if (request->reply == REPLY_ENDED) {
         request_release(request);
         if (request->close_after || conn->server->draining) {
-            if (!conn->out.len)
+            if (!conn->out.len && ends_only_by_closing(request) && request->aborted)
+                close_with_reset(conn);
+            else if (!conn->out.len)
                 close_politely(conn);
             else if (!request->complete)
                 drop_input(conn); /* a client may not read until it has sent everything */
@@ -324,7 +340,6 @@ static void on_readable(int fd, short what, void *arg)
  */
 static void check_stall(struct conn *conn)
 {
-    static const struct linger reset = {.l_onoff = 1};
     uint64_t now = clock_now_ms();
     int unsent = 0;
 
@@ -335,8 +350,7 @@ static void check_stall(struct conn *conn)
     if (now - conn->progress_ms < conn->server->limits.stall_timeout_ms)
         return;
     log_event("http.reader_dropped", "stalled_ms=%" PRIu64, now - conn->progress_ms);
-    (void)setsockopt(conn->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-    conn->state = CONN_DEAD;
+    close_with_reset(conn);
 }
 
 static void on_writable(int fd, short what, void *arg)
@@ -414,7 +428,8 @@ static void on_timer(int fd, short what, void *arg)
     run(conn);
 }
 
-void conn_open(struct http_server *server, int fd, bool loopback, const struct error *refusal)
+void conn_open(struct http_server *server, int fd, const struct address *peer,
+               const struct error *refusal)
 {
     struct conn *conn = calloc(1, sizeof *conn);
 
@@ -426,7 +441,9 @@ void conn_open(struct http_server *server, int fd, bool loopback, const struct e
     list_init(&conn->node);
     conn->server = server;
     conn->fd = fd;
-    conn->loopback = loopback;
+    conn->loopback = address_is_loopback(&peer->any);
+    if (peer->any.sa_family != AF_UNIX)
+        (void)address_host(peer, conn->peer);
     conn->readable = event_new(server->base, fd, EV_READ | EV_PERSIST, on_readable, conn);
     conn->writable = event_new(server->base, fd, EV_WRITE | EV_PERSIST, on_writable, conn);
     conn->timer = evtimer_new(server->base, on_timer, conn);

@@ -4,6 +4,7 @@
 #include <llhttp.h>
 #include <sys/socket.h>
 
+#include "execd/base/address.h"
 #include "execd/base/buf.h"
 #include "execd/base/list.h"
 #include "execd/http/request.h"
@@ -75,6 +76,7 @@ struct http_request {
 
     enum reply_state reply;
     int status;
+    const char *reason; /* of a relayed reply */
     bool has_length;
     uint64_t length;
     struct buf reply_headers;
@@ -89,6 +91,7 @@ struct conn {
     struct http_server *server;
     int fd;
     bool loopback;
+    char peer[INET6_ADDRSTRLEN];
     enum conn_state state;
     struct event *readable, *writable, *timer, *wake;
     enum conn_timer timer_kind;
@@ -118,7 +121,8 @@ static inline struct conn *conn_of(const struct http_request *request)
 
 /* conn.c */
 /* Takes over `fd`, also when it fails. With a refusal, that is all the connection will say. */
-void conn_open(struct http_server *server, int fd, bool loopback, const struct error *refusal);
+void conn_open(struct http_server *server, int fd, const struct address *peer,
+               const struct error *refusal);
 void conn_free(struct conn *conn);
 /* Has the loop advance the connection. */
 void conn_wake(struct conn *conn);

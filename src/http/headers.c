@@ -65,11 +65,22 @@ void headers_end_text(struct buf *head)
     buf_add_char(head, '\0');
 }
 
+void header_write_text(struct buf *out, const char *text)
+{
+    size_t len = strlen(text);
+    char *to = buf_reserve(out, len);
+
+    for (size_t i = 0; to && i < len; i++) {
+        unsigned char c = (unsigned char)text[i];
+        to[i] = (char)((c < 0x20 && c != '\t') || c == 0x7F ? ' ' : c);
+    }
+    out->len += to ? len : 0;
+    buf_add_string(out, "\r\n");
+}
+
 void header_write(struct buf *out, const char *name, const char *value)
 {
     buf_add_string(out, name);
     buf_add_string(out, ": ");
-    for (; *value; value++)
-        buf_add(out, (unsigned char)*value < 0x20 || *value == 0x7F ? " " : value, 1);
-    buf_add_string(out, "\r\n");
+    header_write_text(out, value);
 }

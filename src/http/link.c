@@ -105,6 +105,15 @@ void link_write(struct link *link, const struct bytes *parts, size_t count)
         (void)event_add(link->writable, NULL);
 }
 
+/* A closed port can be the very one that the kernel picks to dial from. */
+static bool has_dialled_itself(const struct link *link)
+{
+    struct address own = {.len = sizeof own.local};
+
+    return getsockname(link->fd, &own.any, &own.len) == 0 && address_port(&own) &&
+           memcmp(&own, &link->address, link->address.len) == 0;
+}
+
 static void on_writable(int fd, short what, void *arg)
 {
     struct link *link = arg;
@@ -114,6 +123,10 @@ static void on_writable(int fd, short what, void *arg)
     if (!link->connected) {
         if (errnum || getsockopt(fd, SOL_SOCKET, SO_ERROR, &errnum, &size) < 0 || errnum) {
             end(link, "connect to", errnum ? errnum : errno);
+            return;
+        }
+        if (has_dialled_itself(link)) {
+            end(link, "connect to", ECONNREFUSED);
             return;
         }
         link->connected = true;
@@ -181,6 +194,11 @@ void link_free(struct link *link)
     close_fd(&link->fd);
     buf_done(&link->out);
     free(link);
+}
+
+bool link_connected(const struct link *link)
+{
+    return link->connected;
 }
 
 bool link_writable(const struct link *link)

@@ -66,6 +66,8 @@ static const char *reason_phrase(int status)
         return "Internal Server Error";
     case 501:
         return "Not Implemented";
+    case 502:
+        return "Bad Gateway";
     case 503:
         return "Service Unavailable";
     case 507:
@@ -160,14 +162,34 @@ static void add_version(struct conn *conn)
     conn->request.probes = 0;
 }
 
+static void add_status(struct conn *conn, int status, const char *reason)
+{
+    add_version(conn);
+    buf_add_char(&conn->out, ' ');
+    buf_add_uint(&conn->out, (uint64_t)status);
+    buf_add_char(&conn->out, ' ');
+    header_write_text(&conn->out, reason);
+}
+
+void http_inform(struct http_request *request, int status, const char *reason,
+                 const struct buf *headers)
+{
+    struct conn *conn = conn_of(request);
+
+    if (request->old_version || request->reply != REPLY_NONE || headers->failed)
+        return;
+    add_status(conn, status, reason);
+    buf_add(&conn->out, headers->data, headers->len);
+    buf_add_string(&conn->out, "\r\n");
+    reply_flush(conn);
+}
+
 void reply_continue(struct conn *conn)
 {
     if (!conn->request.expects_continue || conn->request.reply != REPLY_NONE)
         return;
     conn->request.expects_continue = false;
-    add_version(conn);
-    buf_add_string(&conn->out, " 100 Continue\r\n\r\n");
-    reply_flush(conn);
+    http_inform(&conn->request, 100, "Continue", &(struct buf){0});
 }
 
 /*
@@ -211,6 +233,17 @@ void http_start(struct http_request *request, int status, const char *content_ty
         http_add_header(request, "Content-Type", content_type);
 }
 
+void http_start_relayed(struct http_request *request, int status, const char *reason)
+{
+    request->status = status;
+    request->reason = reason;
+}
+
+void http_clear_headers(struct http_request *request)
+{
+    request->reply_headers.len = 0;
+}
+
 void http_set_length(struct http_request *request, uint64_t length)
 {
     request->has_length = true;
@@ -249,13 +282,10 @@ static void open_head(struct conn *conn)
     struct http_request *request = &conn->request;
     struct buf *out = &conn->out;
 
-    add_version(conn);
-    buf_add_char(out, ' ');
-    buf_add_uint(out, (uint64_t)request->status);
-    buf_add_char(out, ' ');
-    buf_add_string(out, reason_phrase(request->status));
-    buf_add_string(out, "\r\n");
-    buf_add_string(out, date_header());
+    add_status(conn, request->status,
+               request->reason ? request->reason : reason_phrase(request->status));
+    if (!request->reason)
+        buf_add_string(out, date_header());
     buf_add(out, request->reply_headers.data, request->reply_headers.len);
     out->failed |= request->reply_headers.failed;
 }
@@ -289,7 +319,7 @@ void http_upgrade(struct http_request *request, const char *protocol)
 
     if (!http_open(request))
         return;
-    http_start(request, 101, NULL);
+    request->status = 101;
     http_add_header(request, "Upgrade", protocol);
     open_head(conn);
     buf_add_string(&conn->out, "Connection: Upgrade\r\n\r\n");

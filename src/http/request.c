@@ -20,6 +20,11 @@ const char *http_query(const struct http_request *request)
     return request->query ? request->query : "";
 }
 
+bool http_has_query(const struct http_request *request)
+{
+    return request->query != NULL;
+}
+
 struct headers http_headers(const struct http_request *request)
 {
     if (!request->path)
@@ -47,6 +52,22 @@ bool http_draining(const struct http_request *request)
 const char *http_host(const struct http_request *request)
 {
     return request->host;
+}
+
+const char *http_peer(const struct http_request *request)
+{
+    return *conn_of(request)->peer ? conn_of(request)->peer : NULL;
+}
+
+void http_skip_path(struct http_request *request, size_t len)
+{
+    request->path = request->path[len] ? request->path + len : "/";
+}
+
+bool http_has_body(const struct http_request *request, uint64_t *length)
+{
+    *length = request->chunked ? HTTP_CHUNKED : request->content_length;
+    return *length || http_header(request, "Content-Length");
 }
 
 bool http_from_loopback(const struct http_request *request)

@@ -7,9 +7,9 @@
 #include <string.h>
 
 #include "conn.h"
+#include "execd/base/address.h"
 #include "execd/base/clock.h"
 #include "execd/base/log.h"
-#include "execd/http/address.h"
 
 /* Connections past the limit that may stay just long enough to be told so. */
 #define MAX_REFUSALS 64
@@ -40,9 +40,10 @@ static void on_accept(struct evconnlistener *acceptor, int fd, struct sockaddr *
     struct http_server *server = arg;
     uint64_t limit = server->limits.max_connections;
     struct error refusal;
+    struct address address = {0};
     (void)acceptor;
-    (void)len;
 
+    memcpy(&address.local, peer, min_of((size_t)len, sizeof address.local));
     server->starved = false;
     bool full = server->connections >= limit && !evict_idle(server);
     if (full && server->connections >= limit + MAX_REFUSALS) {
@@ -52,7 +53,7 @@ static void on_accept(struct evconnlistener *acceptor, int fd, struct sockaddr *
     if (full)
         error_record(&refusal, ERROR_BUSY,
                      "too many connections: the limit is %" PRIu64 " (--max-connections)", limit);
-    conn_open(server, fd, address_is_loopback(peer), full ? &refusal : NULL);
+    conn_open(server, fd, &address, full ? &refusal : NULL);
 }
 
 static void set_accepting(struct http_server *server, bool accepting)

@@ -115,7 +115,7 @@ static bool take_data(struct websocket *socket, const struct frame_event *event,
 {
     bool collects = event->text ? socket->collects_text : socket->collects_binary;
 
-    if (socket->state == WEBSOCKET_CLOSING) {
+    if (socket->state == WEBSOCKET_CLOSING && !socket->lingers) {
         websocket_used(socket);
         return false;
     }

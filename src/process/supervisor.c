@@ -29,6 +29,20 @@ struct process *supervisor_find(const struct supervisor *supervisor, const char 
     return NULL;
 }
 
+struct process *supervisor_find_tree(const struct supervisor *supervisor, struct lineage lineage,
+                                     uint64_t seen_ms)
+{
+    list_each (node, &supervisor->live) {
+        struct process *process = container_of(node, struct process, in_stage);
+        /* A keeper serves one command after another. */
+        if ((process->mark && process->mark == lineage.mark) ||
+            (process->keeper && keeper_link_pid(process->keeper) == lineage.keeper &&
+             process->started_ms <= seen_ms))
+            return process;
+    }
+    return NULL;
+}
+
 /* The index of the first record with a greater serial. */
 static size_t index_after(const struct supervisor *supervisor, uint64_t serial)
 {

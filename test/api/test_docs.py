@@ -54,6 +54,12 @@ def test_sessions_page(shell):
     assert json.loads(outputs[2])["stdout"] == "hi\n/usr 1\n"
 
 
+def test_ports_page(shell):
+    outputs = [shell(line) for line in examples((ROOT / "docs/ports.md").read_text())]
+    assert json.loads(outputs[1])["ready"]
+    assert outputs[-1].startswith(b"root:")
+
+
 def test_files_page(shell):
     outputs = [shell(line) for line in examples((ROOT / "docs/files.md").read_text())]
     assert outputs[2] == b"2\n"

@@ -23,6 +23,7 @@ from support.sockets import (
     Attachment,
     RawSocket,
     frame,
+    push_until_blocked,
     websocket,
 )
 from support.system import MIB, PATIENCE, descriptors, eventually, resident_bytes
@@ -161,15 +162,6 @@ def test_peer_that_never_answers_the_close_is_dropped(start):
     with RawSocket(daemon, daemon.spawn("true") + "/attach") as raw:
         list(raw.frames())
     daemon.wait_for_log("websocket.peer_dropped")
-
-
-def push_until_blocked(sock, data, most):
-    sock.settimeout(1)
-    with contextlib.suppress(TimeoutError):
-        for _ in range(most // len(data)):
-            sock.sendall(data)
-        return False
-    return True
 
 
 def test_input_that_nobody_reads_is_held_back_and_its_sender_is_not_dead(start, gate):

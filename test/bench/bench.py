@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from files import files
+from ports import ports, proxy
 from report import CURL, compare, missed, row, timed_ms
 from support.daemon import Daemon, environment
 from support.system import MIB, descendants, resident_bytes, status
@@ -137,6 +138,8 @@ def main():
             "stalled": stalled_reader,
             "requests": small_requests,
             "idle": wake_ups,
+            "ports": ports,
+            "proxy": lambda daemon: proxy(daemon, Path(folder) / "proxy"),
             "files": lambda daemon: files(daemon, Path(folder) / "files"),
         }
         if unknown := set(sys.argv[2:]) - set(measures):

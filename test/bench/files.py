@@ -1,42 +1,14 @@
 """The file routes, beside nginx, find and grep."""
 
 import base64
-import contextlib
 import os
 import random
 import shutil
-import socket
-import subprocess
 
 from report import CURL, compare, row, timed_ms
 from support.files import file_url, url
-from support.system import MIB, eventually, resident_bytes, status
-
-NGINX = """
-daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {}
-http {
-    access_log off; sendfile on; keepalive_requests 100000; client_max_body_size 0;
-    client_body_temp_path body; proxy_temp_path body; fastcgi_temp_path body;
-    uwsgi_temp_path body; scgi_temp_path body;
-    server { listen 127.0.0.1:%d; root .; dav_methods PUT; create_full_put_path on; }
-}
-"""
-
-
-@contextlib.contextmanager
-def nginx(folder):
-    """Serves the folder, and gives its URL."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = free.getsockname()
-    (folder / "nginx.conf").write_text(NGINX % address[1])
-    command = [os.environ["BENCH_NGINX"], "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
-    with subprocess.Popen(command) as process:
-        try:
-            eventually((folder / "nginx.pid").exists)
-            yield "http://{}:{}".format(*address)
-        finally:
-            process.terminate()
+from support.services import nginx
+from support.system import MIB, resident_bytes, status
 
 
 def race(name, ours, floor, limit, rounds=9, between=lambda: None):
@@ -60,7 +32,8 @@ def transfers(base, folder):
         shutil.rmtree(folder / "up", ignore_errors=True)
         os.sync()
 
-    with nginx(folder) as theirs:
+    with nginx(folder) as port:
+        theirs = f"http://127.0.0.1:{port}"
         race("1 GiB down; nginx", *([*quiet, f"{at}/large"] for at in (ours, theirs)), 1.1)
         for name, source, target, limit in (
             ("1 GiB up; nginx", "large", "large", 1.1),

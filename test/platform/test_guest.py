@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import confinement
+from support import confinement, ports
 from support.files import file_routes_work, file_url
 from support.guest import Guest, in_cgroup, in_cgroup_namespace
 from support.rootfs import WORKLOAD
@@ -136,3 +136,19 @@ def test_files_under_a_policy_with_the_older_landlock(guest):
 def test_machines_own_shortage_is_reported_as_oom(guest):
     daemon = guest.start()
     assert daemon.run(f"{WORKLOAD} brood 2 300")["reason"] == "oom"
+
+
+def test_ports(guest):
+    ports.ports_work(guest.start(), WORKLOAD)
+
+
+@pytest.mark.parametrize("place", [in_cgroup, in_cgroup_namespace])
+def test_metrics_are_the_cgroups(guest, place):
+    daemon = guest.start(wrapper=place(place.__name__))
+    machine = ports.metrics(daemon)["mem_total_mib"]
+    folder = f"/sys/fs/cgroup/{place.__name__}"
+    guest.sh(f"echo 128M >{folder}/memory.max; echo 50000 100000 >{folder}/cpu.max")
+    daemon.run({"command": "true", "limits": ALL})
+    found = ports.metrics_follow_the_load(daemon, WORKLOAD)
+    assert (found["cpu_count"], found["mem_total_mib"], machine > 128) == (0.5, 128, True)
+    assert found["mem_used_mib"] < 32

@@ -146,7 +146,8 @@ FEATURES = {
 def features_match_behaviour(client, workload):
     """Returns how each available feature is held."""
     reported = client.get("/v1/capabilities").json()["features"]
-    assert set(reported) - set(FEATURES) == {"api_protected", "code"}
+    assert set(reported) - set(FEATURES) == {"api_protected", "code", "ports"}
+    assert reported["ports"]["available"]
     available = {}
     for name, (fields, check) in FEATURES.items():
         if reported[name]["available"]:

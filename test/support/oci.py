@@ -47,6 +47,7 @@ def configuration(
     mounts=(),
     cgroups="ro",
     memory=None,
+    cpus=None,
     pids=None,
     refuse=None,
 ):
@@ -58,6 +59,8 @@ def configuration(
     if memory:
         # "swap" limits the sum of both.
         resources["memory"] = {"limit": memory, "swap": memory}
+    if cpus:
+        resources["cpu"] = {"quota": int(cpus * 100_000), "period": 100_000}
     if pids:
         resources["pids"] = {"limit": pids}
     linux = {

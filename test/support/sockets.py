@@ -1,6 +1,7 @@
 """WebSockets: through the `websockets` package, and by hand for what it would never send."""
 
 import base64
+import contextlib
 import json
 import struct
 from urllib.parse import urlencode
@@ -188,3 +189,12 @@ class RawSocket:
 
     def close_code(self):
         return next(int.from_bytes(data[:2]) for opcode, data in self.frames() if opcode == CLOSE)
+
+
+def push_until_blocked(sock, data, most):
+    sock.settimeout(1)
+    with contextlib.suppress(TimeoutError):
+        for _ in range(most // len(data)):
+            sock.sendall(data)
+        return False
+    return True

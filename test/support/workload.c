@@ -9,14 +9,18 @@
  *   forks N             starts up to N sleeping children, prints how many, and ends them
  *   threads N           starts N threads, each as soon as there is room, and sleeps
  *   spin MS             keeps a CPU busy for that long, and prints the CPU time that it got
- *   bomb                forks without end, into new sessions; only under a limit on pids
- *   without-clone3 CMD, without-filters CMD, without-tmpfile CMD
- *                       runs the command as on a kernel that lacks clone3, seccomp or O_TMPFILE
+ *   serve N             answers HTTP on 127.0.0.1, ::1 and ::, binds UDP, holds N connections,
+ * prints the ports bomb                forks without end, into new sessions; only under a limit on
+ * pids without-clone3 CMD, without-filters CMD, without-netlink CMD, without-tmpfile CMD runs the
+ * command as on a kernel that lacks clone3, seccomp or O_TMPFILE
  */
+#include <arpa/inet.h>
+#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stddef.h>
@@ -25,6 +29,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -187,6 +192,55 @@ static int run_without(unsigned call_number, unsigned index, unsigned mask, unsi
     return show(-1) + 1;
 }
 
+/* The port has the same place in both kinds of address. */
+static int bind_any_port(int type, const char *host, struct sockaddr_in6 *address)
+{
+    int family = strchr(host, ':') ? AF_INET6 : AF_INET, fd = socket(family, type, 0);
+    socklen_t size = sizeof *address;
+
+    *address = (struct sockaddr_in6){.sin6_family = (sa_family_t)family};
+    (void)inet_pton(family, host,
+                    family == AF_INET ? (void *)&address->sin6_flowinfo : &address->sin6_addr);
+    if (bind(fd, (struct sockaddr *)address, size) < 0 ||
+        getsockname(fd, (struct sockaddr *)address, &size) < 0 ||
+        (type == SOCK_STREAM && listen(fd, 64) < 0))
+        err(1, "bind %s", host);
+    (void)printf("%u ", ntohs(address->sin6_port));
+    return fd;
+}
+
+static int serve(long connections)
+{
+    static const char *const hosts[] = {"127.0.0.1", "::1", "::"};
+    struct pollfd listeners[3];
+    struct sockaddr_in6 addresses[4];
+    struct rlimit files;
+    char request[4096];
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    for (int i = 0; i < 3; i++)
+        listeners[i] =
+            (struct pollfd){bind_any_port(SOCK_STREAM, hosts[i], &addresses[i]), POLLIN, 0};
+    (void)bind_any_port(SOCK_DGRAM, "127.0.0.1", &addresses[3]);
+    while (connections--) {
+        if (connect(socket(AF_INET, SOCK_STREAM, 0), (struct sockaddr *)addresses,
+                    sizeof(struct sockaddr_in)) < 0 ||
+            accept(listeners[0].fd, NULL, NULL) < 0)
+            err(1, "connect");
+    }
+    (void)puts("");
+    (void)fflush(stdout);
+    while (poll(listeners, 3, -1) > 0) {
+        int i = listeners[0].revents ? 0 : listeners[1].revents ? 1 : 2;
+        int fd = accept(listeners[i].fd, NULL, NULL);
+        if (read(fd, request, sizeof request) > 0)
+            (void)dprintf(fd, "HTTP/1.0 200 OK\r\n\r\n%s", hosts[i]);
+        (void)close(fd);
+    }
+    return 1;
+}
+
 int main(int argc, char **argv)
 {
     const char *what = argc > 1 ? argv[1] : "";
@@ -214,6 +268,10 @@ int main(int argc, char **argv)
         return run_without(SYS_openat, 2, O_TMPFILE, O_TMPFILE, argv + 2);
     if (strcmp(what, "without-filters") == 0 && argc > 2)
         return run_without(SYS_prctl, 0, ~0U, PR_SET_SECCOMP, argv + 2);
+    if (strcmp(what, "without-netlink") == 0 && argc > 2)
+        return run_without(SYS_socket, 0, ~0U, AF_NETLINK, argv + 2);
+    if (strcmp(what, "serve") == 0)
+        return serve(first);
     if (strcmp(what, "forks") == 0)
         return forks(first);
     if (strcmp(what, "threads") == 0)

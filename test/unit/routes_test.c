@@ -131,7 +131,8 @@ TEST(routes_and_description_agree)
         for (const struct route *const *at = dialects[i]->routes; *at; at++, routes++) {
             /* This lookup ignores case, as the methods need. */
             const cJSON *operation =
-                cJSON_GetObjectItem(member(paths, (*at)->pattern), (*at)->method);
+                cJSON_GetObjectItem(member(paths, (*at)->pattern),
+                                    *(*at)->method == *ANY_METHOD ? "GET" : (*at)->method);
             if (!operation)
                 fail_msg("%s %s is not described", (*at)->method, (*at)->pattern);
             assert_int_equal(member(operation, "security") != NULL, (*at)->open);

@@ -28,5 +28,7 @@ int token_parse(const char *text, struct token *token, struct error *err);
 /* `token_protocol` is the route's, or NULL. */
 int access_check(const struct access *access, const struct http_request *request,
                  const char *token_protocol, struct error *err);
+/* Whether that header holds the token. */
+bool access_is_token(const struct access *access, const char *name, const char *value);
 /* Adds CORS headers for an allowed origin. Returns true if that answered a preflight. */
 bool access_answer_cors(const struct access *access, struct http_request *request);

@@ -8,10 +8,13 @@
 #include "execd/http/server.h"
 #include "execd/http/url.h"
 
+/* Such a route passes the request on: its path and query are not decoded. */
+#define ANY_METHOD "*"
+
 struct call;
 
 struct route {
-    const char *method; /* GET serves HEAD as well */
+    const char *method; /* GET serves HEAD as well; or ANY_METHOD */
     const char *pattern;
     /* Replies, or attaches something that will, or returns -1. `args` lasts for this call. */
     int (*handle)(struct call *call, const void *args, struct error *err);
@@ -41,6 +44,9 @@ struct api {
     struct confiner *confiner;
     struct features *features;
     struct jobs *jobs;
+    struct ports *ports;
+    struct http_client *client;
+    struct meter *meter;
     struct access access;
     const struct mount *mounts; /* the first answers for unknown routes */
     size_t mount_count;

@@ -16,6 +16,7 @@ enum error_code {
     ERROR_SPAWN_FAILED,
     ERROR_BUSY,
     ERROR_UNSUPPORTED,
+    ERROR_BAD_GATEWAY,
     ERROR_NO_SPACE,
 };
 

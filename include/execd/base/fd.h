@@ -16,6 +16,8 @@ int fd_read_all(int fd, size_t max_bytes, struct buf *out, struct error *err);
  */
 int fd_read_text(int dir, const char *name, char *text, size_t size);
 int fd_write_text(int dir, const char *name, const char *text);
+/* The number that such a file starts with. */
+uint64_t fd_read_number(int dir, const char *name, uint64_t fallback);
 /* Appends a whole file of at most `max_bytes`, and gives it as a string or NULL. */
 char *fd_read_file(int dir, const char *name, size_t max_bytes, struct buf *out, struct error *err);
 /* Closes `first` and every descriptor above it. */

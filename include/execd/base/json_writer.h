@@ -13,6 +13,8 @@ void json_close(struct buf *out, char bracket);
 void json_string(struct buf *out, const char *key, const char *value);
 void json_uint(struct buf *out, const char *key, uint64_t value);
 void json_int(struct buf *out, const char *key, int value);
+/* Not negative; rounded to two decimals. */
+void json_decimal(struct buf *out, const char *key, double value);
 void json_bool(struct buf *out, const char *key, bool value);
 void json_null(struct buf *out, const char *key);
 void json_time(struct buf *out, const char *key, int64_t unix_ms);

@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "execd/base/buf.h"
+
 struct task {
     pid_t pid, parent, group, session;
     char state;         /* as ps shows it: R, S, T, Z, ... */
@@ -21,6 +23,8 @@ bool proc_usable(void);
 pid_t proc_newest_pid(void);
 /* As much of /proc/PID/NAME as fits, with a NUL after it. */
 bool proc_read(pid_t pid, const char *name, char *text, size_t size);
+/* Appends each pid, as a pid_t, in rising order. */
+void proc_list(struct buf *pids);
 bool proc_task(pid_t pid, struct task *task);
 /* Whether the signal is in one of the sets of its status, such as "SigIgn:". */
 bool proc_has_signal(pid_t pid, const char *set, int signal);

@@ -18,8 +18,12 @@ struct cgroup_home {
     bool is_top;      /* of the cgroup namespace */
 };
 
+/* After the limits' homes comes the one that counts CPU time, which version 1 may keep apart. */
+#define CGROUP_CPU_TIME LIMIT_COUNT
+#define CGROUP_HOME_COUNT (LIMIT_COUNT + 1)
+
 /* Only looks. */
-int cgroup_find_homes(struct arena *arena, struct cgroup_home homes[LIMIT_COUNT],
+int cgroup_find_homes(struct arena *arena, struct cgroup_home homes[CGROUP_HOME_COUNT],
                       struct error *err);
 /* Kills what is in stale cgroups and removes them. Returns whether one has yet to empty. */
 bool cgroup_clear_stale(const struct cgroup_home homes[LIMIT_COUNT]);

@@ -14,6 +14,8 @@ int confiner_new(const struct policy_request *policy, bool use_cgroups, struct c
 void confiner_free(struct confiner *confiner);
 
 const struct policy *confiner_policy(const struct confiner *confiner);
+/* The daemon's own CGROUP_HOME_COUNT, whether or not limits may use them. */
+const struct cgroup_home *confiner_cgroups(const struct confiner *confiner);
 struct oom_watch *confiner_oom(struct confiner *confiner);
 /* For the cgroups of a keeper that was killed. Returns whether one has yet to empty. */
 bool confiner_clear_stale(const struct confiner *confiner);

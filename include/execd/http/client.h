@@ -7,12 +7,13 @@
 
 #include "execd/http/headers.h"
 #include "execd/http/link.h"
+#include "execd/http/request.h"
 
 #define CLIENT_MAX_IDLE 32
 /* Shorter than any common server's, so that one seldom closes just as a request is sent. */
 #define CLIENT_IDLE_MS 1000
 
-#define BODY_CHUNKED UINT64_MAX
+#define BODY_CHUNKED HTTP_CHUNKED
 #define BODY_NONE (UINT64_MAX - 1)
 
 struct exchange;
@@ -35,7 +36,11 @@ struct reply_head {
 };
 
 struct exchange_handler {
-    /* For each 1xx, and then once more. After 101, both bodies are the bare bytes. */
+    /*
+     * For each 1xx, and then once more. That last head's texts stay until the next on_body or
+     * on_end, which comes in the same turn, if need be with no bytes. After 101, both bodies are
+     * the bare bytes.
+     */
     void (*on_head)(void *arg, const struct reply_head *head);
     void (*on_body)(void *arg, const char *data, size_t len);
     void (*on_writable)(void *arg);
@@ -56,6 +61,8 @@ void exchange_free(struct exchange *exchange);
 void exchange_write(struct exchange *exchange, const char *data, size_t len);
 /* The body has ended. After 101 this closes our side. */
 void exchange_finish(struct exchange *exchange);
+/* Otherwise on_writable follows when it is. */
+bool exchange_connected(const struct exchange *exchange);
 bool exchange_writable(const struct exchange *exchange);
 /* Stops or resumes reading the reply. */
 void exchange_pause(struct exchange *exchange, bool paused);

@@ -28,3 +28,5 @@ bool headers_list(struct headers headers, const char *name, const char *item);
 void headers_end_text(struct buf *head);
 /* Adds a line for the wire. Control characters in the value become spaces. */
 void header_write(struct buf *out, const char *name, const char *value);
+/* The same for the rest of a line. */
+void header_write_text(struct buf *out, const char *text);

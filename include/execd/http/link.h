@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "execd/base/address.h"
 #include "execd/base/util.h"
-#include "execd/http/address.h"
 
 struct event_base;
 struct link;
@@ -28,6 +28,7 @@ void link_free(struct link *link);
 
 /* Once the peer takes no more, writes are dropped. What it has sent is still read. */
 void link_write(struct link *link, const struct bytes *parts, size_t count);
+bool link_connected(const struct link *link);
 /* Whether it is connected, and the kernel has taken all that was written. */
 bool link_writable(const struct link *link);
 /* Whether writes are being dropped. */

@@ -32,11 +32,19 @@ struct http_handler {
 const char *http_method(const struct http_request *request);
 const char *http_path(const struct http_request *request);  /* still percent-encoded */
 const char *http_query(const struct http_request *request); /* without the '?' */
+bool http_has_query(const struct http_request *request);
 struct headers http_headers(const struct http_request *request);
 /* The first header of that name, or NULL. */
 const char *http_header(const struct http_request *request, const char *name);
 /* The host that the client asked for, or NULL from an HTTP/1.0 client that named none. */
 const char *http_host(const struct http_request *request);
+/* The client's address as text, or NULL on a Unix socket. */
+const char *http_peer(const struct http_request *request);
+/* Drops the first bytes of the path. */
+void http_skip_path(struct http_request *request, size_t len);
+/* Whether the head announces a body, and its length: HTTP_CHUNKED if it does not say. */
+#define HTTP_CHUNKED UINT64_MAX
+bool http_has_body(const struct http_request *request, uint64_t *length);
 bool http_from_loopback(const struct http_request *request);
 
 /* Without on_body, the body is discarded. With it, a client that expects 100 Continue gets it. */
@@ -59,6 +67,14 @@ void http_add_header(struct http_request *request, const char *name, const char 
 void http_add_number(struct http_request *request, const char *name, uint64_t value);
 /* Nothing is sent until the first write. `content_type` may be NULL. */
 void http_start(struct http_request *request, int status, const char *content_type);
+/* Forgets the headers that have been added. */
+void http_clear_headers(struct http_request *request);
+/* Sends a 1xx, with lines made by header_write, to a client that knows of them. */
+void http_inform(struct http_request *request, int status, const char *reason,
+                 const struct buf *headers);
+/* In place of http_start, for another server's reply, which brings its own Date. Borrows `reason`
+ * until the first write. */
+void http_start_relayed(struct http_request *request, int status, const char *reason);
 /* Before the first write: the parts will add up to this, and go out with no chunks around them. */
 void http_set_length(struct http_request *request, uint64_t length);
 /*

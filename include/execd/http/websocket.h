@@ -45,13 +45,13 @@ struct websocket {
     /* The owner's to set. */
     bool collects_text, collects_binary;
     bool unheard; /* it is not reading, so the peer's silence means nothing */
-    bool lingers; /* after the peer's close it may still send, until it calls websocket_close */
+    bool lingers; /* each direction stays open until its own sender closes it */
 
     enum websocket_state {
         WEBSOCKET_CLOSED,
         WEBSOCKET_OPEN,
         WEBSOCKET_PEER_CLOSED, /* only if it lingers */
-        WEBSOCKET_CLOSING,     /* what the peer still sends is dropped */
+        WEBSOCKET_CLOSING,     /* what the peer still sends is dropped, unless it lingers */
     } state;
     unsigned peer_code; /* 0 until the peer has closed */
 

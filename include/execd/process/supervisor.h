@@ -36,6 +36,15 @@ void supervisor_free(struct supervisor *supervisor);
 int supervisor_start(struct supervisor *supervisor, const struct process_spec *spec,
                      struct process **process, bool *joined, struct error *err);
 struct process *supervisor_find(const struct supervisor *supervisor, const char *id);
+/* What ties a process of the sandbox to a tree. */
+struct lineage {
+    pid_t keeper; /* the child of the daemon that it descends from, or 0 */
+    uint64_t mark;
+};
+
+/* The live process whose tree that was at `seen_ms`, or NULL. */
+struct process *supervisor_find_tree(const struct supervisor *supervisor, struct lineage lineage,
+                                     uint64_t seen_ms);
 /* Frees the id of a process whose tree is empty. Its watchers keep their view of it. */
 void supervisor_forget(struct supervisor *supervisor, struct process *process);
 /*

@@ -39,3 +39,4 @@ const char *command_failure(const struct process_record *record, char text[OUTCO
 extern const struct route route_command, route_interrupt, route_command_status, route_command_logs;
 extern const struct route route_session_create, route_session_run, route_session_delete;
 extern const struct route route_pty_create, route_pty_get, route_pty_delete, route_pty_socket;
+extern const struct route route_metrics, route_metrics_watch;

@@ -6,6 +6,7 @@
 #include "execd/fs/watch.h"
 #include "execd/host/features.h"
 #include "execd/host/packages.h"
+#include "execd/host/ports.h"
 #include "internal.h"
 
 /* Only the first requests wait at all, and only for milliseconds. */
@@ -45,6 +46,7 @@ static void write_features(struct buf *out, const struct api *api, const struct 
                   "with no token and no --policy, a confined command can ask the API for an "
                   "unconfined one: confinement guards only against accidents");
     write_feature(out, "watch", watch_available(&lack) == 0 ? "inotify" : NULL, lack.message);
+    write_feature(out, "ports", ports_source(), "there is neither sock_diag nor /proc");
     write_feature(out, "code", NULL, not_built);
     json_close(out, '}');
 }
@@ -64,7 +66,7 @@ static void write_summary(struct buf *out, const struct api *api, const struct p
     json_open(out, "capabilities", '{');
     json_bool(out, "native_processes", true);
     json_bool(out, "pty", features_state(api->features, FEATURE_PTY)->via != NULL);
-    json_bool(out, "ports", false);
+    json_bool(out, "ports", ports_source() != NULL);
     json_bool(out, "packages", allows_packages(policy) && packages_installable());
     json_bool(out, "network_enforced", seccomp);
     json_bool(out, "portable_checkpoint", false);

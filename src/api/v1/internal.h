@@ -98,3 +98,5 @@ extern const struct route route_list, route_get, route_delete, route_signal, rou
 extern const struct route route_result, route_output, route_stdin, route_attach, route_resize;
 extern const struct route route_create_session, route_list_sessions, route_get_session,
     route_delete_session;
+extern const struct route route_list_ports, route_wait_port, route_tunnel, route_proxy,
+    route_proxy_localhost, route_proxy_no_port;

@@ -14,6 +14,9 @@ static void reply_error(struct call *call, const struct error *err)
 
 static const struct route *const routes[] = {
     &route_ping,
+    &route_proxy,
+    &route_proxy_localhost,
+    &route_proxy_no_port,
     &route_exec,
     &route_start,
     &route_list,
@@ -45,6 +48,9 @@ static const struct route *const routes[] = {
     &route_pack,
     &route_unpack,
     &route_watch,
+    &route_list_ports,
+    &route_wait_port,
+    &route_tunnel,
     &route_crib,
     &route_openapi,
     NULL,

@@ -1,4 +1,4 @@
-#include "execd/http/address.h"
+#include "execd/base/address.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -91,21 +91,39 @@ uint16_t address_port(const struct address *address)
     return ntohs(address->any.sa_family == AF_INET ? address->v4.sin_port : address->v6.sin6_port);
 }
 
+const char *address_host(const struct address *address, char text[INET6_ADDRSTRLEN])
+{
+    if (address->any.sa_family == AF_INET)
+        return inet_ntop(AF_INET, &address->v4.sin_addr, text, INET6_ADDRSTRLEN);
+    return inet_ntop(AF_INET6, &address->v6.sin6_addr, text, INET6_ADDRSTRLEN);
+}
+
 const char *address_format(const struct address *address, char text[ADDRESS_TEXT_SIZE])
 {
     char host[INET6_ADDRSTRLEN];
 
     if (address->any.sa_family == AF_UNIX)
         (void)snprintf(text, ADDRESS_TEXT_SIZE, UNIX_PREFIX "%s", address->local.sun_path);
-    else if (address->any.sa_family == AF_INET)
-        (void)snprintf(text, ADDRESS_TEXT_SIZE, "%s:%u",
-                       inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof host),
-                       address_port(address));
     else
-        (void)snprintf(text, ADDRESS_TEXT_SIZE, "[%s]:%u",
-                       inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof host),
-                       address_port(address));
+        (void)snprintf(text, ADDRESS_TEXT_SIZE,
+                       address->any.sa_family == AF_INET ? "%s:%u" : "[%s]:%u",
+                       address_host(address, host), address_port(address));
     return text;
+}
+
+struct address address_loopback(int family, uint16_t port)
+{
+    struct address address;
+
+    /* Addresses are compared as bytes. */
+    memset(&address, 0, sizeof address);
+    address.len = family == AF_INET ? sizeof address.v4 : sizeof address.v6;
+    if (family == AF_INET)
+        address.v4 =
+            (struct sockaddr_in){AF_INET, htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    else
+        address.v6 = (struct sockaddr_in6){AF_INET6, htons(port), .sin6_addr = in6addr_loopback};
+    return address;
 }
 
 bool address_is_loopback(const struct sockaddr *address)

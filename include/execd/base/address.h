@@ -24,6 +24,10 @@ struct address {
 /* A host name is resolved, which may block, and gives its first IPv4 address if it has one. */
 int address_parse(const char *text, struct address *address, struct error *err);
 const char *address_format(const struct address *address, char text[ADDRESS_TEXT_SIZE]);
+/* Without brackets or port. Not for a Unix socket. */
+const char *address_host(const struct address *address, char text[INET6_ADDRSTRLEN]);
+/* 127.0.0.1 or ::1. */
+struct address address_loopback(int family, uint16_t port);
 /* 0 for a Unix socket. */
 uint16_t address_port(const struct address *address);
 bool address_is_loopback(const struct sockaddr *address);

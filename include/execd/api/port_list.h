@@ -1,0 +1,10 @@
+/* Listeners as JSON, for every dialect that shows them. */
+#pragma once
+
+#include "execd/api/api.h"
+#include "execd/host/ports.h"
+
+/* The members, into an object that is open. */
+void port_listener_write(struct buf *out, const struct port_listener *listener);
+/* An object with `items`. */
+void port_table_write(struct buf *out, const struct port_table *table);

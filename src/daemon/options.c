@@ -138,11 +138,23 @@ static const struct flag *find(const char *name, size_t len)
     return len == 1 && *name == 'h' ? &flags[COUNT_OF(flags) - 1] : NULL;
 }
 
+/* OpenSandbox's server starts the image with these, only to copy files out of it. */
+static bool is_keep_alive(char **rest)
+{
+    static const char *const words[] = {"tail", "-f", "/dev/null"};
+
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (!rest[i] || strcmp(rest[i], words[i]) != 0)
+            return false;
+    }
+    return !rest[COUNT_OF(words)];
+}
+
 /* Not getopt_long: it takes abbreviations, which a new flag could turn ambiguous. */
 static int read_arguments(struct options *options, int argc, char **argv, bool *given,
                           struct error *err)
 {
-    for (int i = 1; i < argc; i++) {
+    for (int i = 1; i < argc && !is_keep_alive(argv + i); i++) {
         if (strcmp(argv[i], "--") == 0) {
             options->command = i + 1 < argc ? argv + i + 1 : NULL;
             return 0;

@@ -212,9 +212,12 @@ static void on_data(void *arg, char *data, size_t len)
             return;
         }
     }
-    if (exchange->complete)
+    if (exchange->complete) {
         end(exchange, !len && keeps_alive(&exchange->parser), NULL);
-    else if (exchange->state != EXCHANGE_HEAD)
+        return;
+    }
+    link_acknowledge(exchange->link);
+    if (exchange->state != EXCHANGE_HEAD)
         pass_rest(exchange, data, len);
 }
 
@@ -300,15 +303,16 @@ int exchange_start(struct http_client *client, const struct exchange_request *re
 
     if (!exchange)
         return error_no_memory(err);
-    *exchange = (struct exchange){.client = client,
-                                  .address = *request->address,
-                                  .link = link_pool_take(client, request->address),
-                                  .handler = handler,
-                                  .arg = arg,
-                                  .head_only = strcmp(request->method, "HEAD") == 0,
-                                  .chunked = request->body_length == BODY_CHUNKED,
-                                  .upgrades = request->upgrades,
-                                  .finished = request->body_length == BODY_NONE};
+    *exchange =
+        (struct exchange){.client = client,
+                          .address = *request->address,
+                          .link = link_pool_take(client, request->address, !may_repeat(request)),
+                          .handler = handler,
+                          .arg = arg,
+                          .head_only = strcmp(request->method, "HEAD") == 0,
+                          .chunked = request->body_length == BODY_CHUNKED,
+                          .upgrades = request->upgrades,
+                          .finished = request->body_length == BODY_NONE};
     bool reused = exchange->link != NULL;
     if (reused)
         link_hand_over(exchange->link, &link_handler, exchange);

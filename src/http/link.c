@@ -48,12 +48,9 @@ static void on_readable(int fd, short what, void *arg)
     static char chunk[READ_BYTES];
     struct link *link = arg;
     ssize_t got = recv(fd, chunk, sizeof chunk, 0);
-    int on = 1;
     (void)what;
 
     if (got > 0) {
-        /* A peer without TCP_NODELAY holds its next small write until this one is acknowledged. */
-        (void)setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
         link->handler->on_data(link->arg, chunk, (size_t)got);
     } else if (got == 0) {
         end(link, "read from", link->errnum);
@@ -222,6 +219,13 @@ void link_pause(struct link *link, bool paused)
 {
     link->paused = paused;
     watch_input(link);
+}
+
+void link_acknowledge(const struct link *link)
+{
+    int on = 1;
+
+    (void)setsockopt(link->fd, IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
 }
 
 bool link_quiet(const struct link *link)

@@ -68,7 +68,7 @@ void link_pool_put(struct http_client *client, const struct address *address, st
     timer_after(timer, CLIENT_IDLE_MS);
 }
 
-struct link *link_pool_take(struct http_client *client, const struct address *address)
+struct link *link_pool_take(struct http_client *client, const struct address *address, bool checked)
 {
     for (struct list *node = client->idle.prev; node != &client->idle;) {
         struct resting *resting = container_of(node, struct resting, node);
@@ -77,7 +77,7 @@ struct link *link_pool_take(struct http_client *client, const struct address *ad
             memcmp(&resting->address, address, address->len) != 0)
             continue;
         struct link *link = wake(resting);
-        if (link_quiet(link))
+        if (!checked || link_quiet(link))
             return link;
         link_free(link);
     }

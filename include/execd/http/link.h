@@ -36,5 +36,7 @@ bool link_broken(const struct link *link);
 /* Closes our side, after what has been written. */
 void link_shut(struct link *link);
 void link_pause(struct link *link, bool paused);
+/* When more is expected: a peer without TCP_NODELAY holds it until the last is acknowledged. */
+void link_acknowledge(const struct link *link);
 /* For one that has rested: whether the peer has neither closed nor said anything. */
 bool link_quiet(const struct link *link);

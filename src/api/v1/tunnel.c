@@ -23,6 +23,7 @@ static void on_data(void *arg, char *data, size_t len)
 {
     struct tunnel *tunnel = arg;
 
+    link_acknowledge(tunnel->link);
     tunnel->quiet_since_ms = 0;
     websocket_send(&tunnel->socket, OPCODE_BINARY, &(struct buf){.data = data, .len = len});
     follower_step(&tunnel->follower);

@@ -134,6 +134,7 @@ libexecd_a_SOURCES = \
 	src/api/opensandbox/files.c \
 	src/api/opensandbox/files.h \
 	src/api/opensandbox/internal.h \
+	src/api/opensandbox/isolated.c \
 	src/api/opensandbox/lines.c \
 	src/api/opensandbox/lines.h \
 	src/api/opensandbox/metrics.c \

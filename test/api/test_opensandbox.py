@@ -248,3 +248,9 @@ def test_empty_values_count_as_absent(daemon):
     assert texts(run(daemon, {"command": "echo a", "argv": [], "cwd": ""})) == ["a\n"]
     name = run(daemon, {"command": "", "argv": ["true"], "background": True})[0]["text"]
     assert daemon.get(f"/command/{name}/logs", cursor="").status == 200
+
+
+def test_isolated_sessions_are_said_to_be_missing(daemon):
+    assert daemon.get("/v1/isolated/capabilities").json()["available"] is False
+    for method, path in ("POST", "session"), ("GET", "sessions"), ("DELETE", "session/a/files"):
+        daemon.request(method, f"/v1/isolated/{path}").error(503, "SERVICE_UNAVAILABLE")

@@ -8,7 +8,7 @@
 #include "execd/http/server.h"
 #include "execd/http/url.h"
 
-/* Such a route passes the request on: its path and query are not decoded. */
+/* The path and the query of such a route are not decoded. */
 #define ANY_METHOD "*"
 
 struct call;

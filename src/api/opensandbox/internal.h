@@ -40,3 +40,4 @@ extern const struct route route_command, route_interrupt, route_command_status, 
 extern const struct route route_session_create, route_session_run, route_session_delete;
 extern const struct route route_pty_create, route_pty_get, route_pty_delete, route_pty_socket;
 extern const struct route route_metrics, route_metrics_watch;
+extern const struct route route_isolated_capabilities, route_isolated;

@@ -85,11 +85,23 @@ static int handle_ready(struct call *call, const void *args, struct error *err)
 static const struct route route_ready = {"GET", "/ready", .handle = handle_ready, .open = true};
 
 static const struct route *const routes[] = {
-    &route_command,        &route_interrupt,      &route_command_status,
-    &route_command_logs,   &route_session_create, &route_session_run,
-    &route_session_delete, &route_pty_create,     &route_pty_get,
-    &route_pty_delete,     &route_pty_socket,     &route_metrics,
-    &route_metrics_watch,  &route_ready,          NULL,
+    &route_command,
+    &route_interrupt,
+    &route_command_status,
+    &route_command_logs,
+    &route_session_create,
+    &route_session_run,
+    &route_session_delete,
+    &route_pty_create,
+    &route_pty_get,
+    &route_pty_delete,
+    &route_pty_socket,
+    &route_metrics,
+    &route_metrics_watch,
+    &route_isolated_capabilities,
+    &route_isolated,
+    &route_ready,
+    NULL,
 };
 
 const struct dialect opensandbox_dialect = {

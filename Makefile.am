@@ -101,6 +101,7 @@ libexecd_a_SOURCES = \
 	include/execd/http/url.h \
 	include/execd/http/websocket.h \
 	include/execd/http/websocket_client.h \
+	include/execd/jupyter/jupyter.h \
 	include/execd/process/cursor.h \
 	include/execd/process/excerpt.h \
 	include/execd/process/keeper.h \
@@ -120,6 +121,9 @@ libexecd_a_SOURCES = \
 	src/api/fields.c \
 	src/api/follower.c \
 	src/api/job.c \
+	src/api/opensandbox/code.c \
+	src/api/opensandbox/code.h \
+	src/api/opensandbox/code_contexts.c \
 	src/api/opensandbox/command.c \
 	src/api/opensandbox/control.c \
 	src/api/opensandbox/env_file.c \
@@ -275,6 +279,12 @@ libexecd_a_SOURCES = \
 	src/http/websocket_client.c \
 	src/http/websocket_key.c \
 	src/http/websocket_key.h \
+	src/jupyter/call.c \
+	src/jupyter/context.c \
+	src/jupyter/internal.h \
+	src/jupyter/run.c \
+	src/jupyter/runtime_file.c \
+	src/jupyter/server.c \
 	src/process/cursor.c \
 	src/process/excerpt.c \
 	src/process/guard.c \
@@ -365,7 +375,7 @@ print-cflags:
 	@printf '%s\n' $(DEFS) -I. $(AM_CPPFLAGS) -std=gnu11
 .PHONY: print-cflags
 
-dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/configuration.md \
+dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/code.md docs/configuration.md \
 	docs/files.md docs/opensandbox.md docs/performance.md docs/ports.md docs/security.md \
 	docs/sessions.md docs/terminal.html docs/terminals.md
 EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \

@@ -10,7 +10,9 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.daemon import BINARY, Daemon  # noqa: E402
+from support.jupyter import jupyter, jupyter_env, wait_until_up  # noqa: E402
 from support.schema import ROOT  # noqa: E402
+from support.services import reserved_port  # noqa: E402
 from support.system import Gate, as_nobody  # noqa: E402
 
 
@@ -105,6 +107,15 @@ def unprivileged(start, public_binary):
         return start(*flags, binary=public_binary, cwd="/", **options)
 
     return start_daemon
+
+
+@pytest.fixture(scope="session")
+def jupyter_server(tmp_path_factory):
+    """The environment that leads a daemon to a running server."""
+    folder = tmp_path_factory.mktemp("jupyter")
+    with reserved_port() as port, jupyter(folder, port):
+        wait_until_up(port)
+        yield jupyter_env(folder, port)
 
 
 @pytest.fixture

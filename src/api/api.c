@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "execd/api/proxy.h"
+#include "execd/confine/confiner.h"
 
 static bool serves(const struct route *route, const char *method)
 {
@@ -134,6 +135,19 @@ static void on_refusal(void *arg, struct http_request *request, const struct err
 struct http_service api_service(struct api *api)
 {
     return (struct http_service){on_request, on_refusal, api};
+}
+
+int api_check_jupyter(const struct api *api, struct error *err)
+{
+    if (!api->jupyter)
+        return error_set(
+            err, ERROR_UNSUPPORTED,
+            "running code needs a Jupyter server: set --jupyter-host or JUPYTER_HOST to "
+            "its URL, and JUPYTER_TOKEN to its token");
+    if (policy_is_set(confiner_policy(api->confiner)))
+        return error_set(err, ERROR_FORBIDDEN,
+                         "--policy cannot bind Jupyter's kernels, so they are refused");
+    return 0;
 }
 
 void api_done(struct api *api)

@@ -32,8 +32,14 @@ static bool is_named(const char *name, const char *wanted)
     return (*name | 0x20) == (*wanted | 0x20) && strcasecmp(name, wanted) == 0;
 }
 
+/* What the Connection headers name. No real head comes near the limit, which bounds the work. */
+struct hop_names {
+    struct bytes items[32];
+    size_t count;
+};
+
 /* These describe one connection, or where a body ends on it. Trailers are not passed on. */
-static bool ends_here(struct headers connection, const char *name)
+static bool ends_here(const struct hop_names *hop, const char *name)
 {
     static const char *const names[] = {
         "Connection",          "Content-Length",   "Keep-Alive", "Proxy-Authenticate",
@@ -44,20 +50,22 @@ static bool ends_here(struct headers connection, const char *name)
         if (is_named(name, names[i]))
             return true;
     }
-    return headers_list(connection, "Connection", name);
+    for (size_t i = 0; i < hop->count; i++) {
+        if (strncasecmp(name, hop->items[i].data, hop->items[i].len) == 0 &&
+            !name[hop->items[i].len])
+            return true;
+    }
+    return false;
 }
 
-/* From the first Connection header to the last, so that a long head is not searched for each name.
- */
-static struct headers connection_headers(struct headers rest)
+static struct hop_names hop_names_of(struct headers headers)
 {
-    struct headers span = {0};
+    struct header_items items = {headers, .name = "Connection"};
+    struct hop_names hop = {0};
 
-    for (const char *name, *value; headers_next(&rest, &name, &value);) {
-        if (is_named(name, "Connection"))
-            span = (struct headers){span.at ? span.at : name, rest.at};
-    }
-    return span;
+    while (hop.count < COUNT_OF(hop.items) && header_items_next(&items, &hop.items[hop.count]))
+        hop.count++;
+    return hop;
 }
 
 const char *proxy_upgrade_wanted(const struct http_request *request)
@@ -65,7 +73,7 @@ const char *proxy_upgrade_wanted(const struct http_request *request)
     const char *protocols = http_may_upgrade(request) ? http_header(request, "Upgrade") : NULL;
 
     /* It needs a header that ends here, and a server may always stay with HTTP/1.1. */
-    return protocols && strcasecmp(protocols, "h2c") != 0 ? protocols : NULL;
+    return protocols && !headers_list(http_headers(request), "Upgrade", "h2c") ? protocols : NULL;
 }
 
 static void write_forwarded_for(const struct http_request *request, struct buf *out)
@@ -113,7 +121,8 @@ void proxy_write_request(const struct call *call, const struct proxy_route *rout
     const struct http_request *request = call->request;
     const char *path = http_path(request) + route->prefix_len,
                *upgrade = proxy_upgrade_wanted(request);
-    struct headers rest = http_headers(request), connection = connection_headers(rest);
+    struct headers rest = http_headers(request);
+    struct hop_names hop = hop_names_of(rest);
 
     buf_add_string(target, *path ? path : "/");
     if (http_has_query(request)) {
@@ -124,7 +133,7 @@ void proxy_write_request(const struct call *call, const struct proxy_route *rout
 
     write_host(request, route, headers);
     for (const char *name, *value; headers_next(&rest, &name, &value);) {
-        if (!ends_here(connection, name) && !is_rewritten(route, name) &&
+        if (!ends_here(&hop, name) && !is_rewritten(route, name) &&
             !access_is_token(&call->api->access, name, value))
             header_write(headers, name, value);
     }
@@ -139,7 +148,8 @@ void proxy_write_request(const struct call *call, const struct proxy_route *rout
 
 void proxy_pass_reply(struct http_request *request, const struct reply_head *head)
 {
-    struct headers rest = head->headers, connection = connection_headers(rest);
+    struct headers rest = head->headers;
+    struct hop_names hop = hop_names_of(rest);
     bool interim = head->status < 200 && head->status != 101;
     scoped_buf struct buf lines = {0};
 
@@ -147,7 +157,7 @@ void proxy_pass_reply(struct http_request *request, const struct reply_head *hea
     if (!interim && headers_find(rest, "Access-Control-Allow-Origin"))
         http_clear_headers(request);
     for (const char *name, *value; headers_next(&rest, &name, &value);) {
-        if (ends_here(connection, name))
+        if (ends_here(&hop, name))
             continue;
         if (interim)
             header_write(&lines, name, value);

@@ -12,6 +12,7 @@
 #include "execd/host/features.h"
 #include "execd/host/meter.h"
 #include "execd/http/client.h"
+#include "execd/jupyter/jupyter.h"
 #include "floor.h"
 #include "init.h"
 #include "listeners.h"
@@ -35,6 +36,7 @@ struct daemon {
     struct ports *ports;
     struct http_client *client;
     struct meter meter;
+    struct jupyter *jupyter;
     struct init init;
     struct v1_settings v1;
     struct opensandbox_settings opensandbox;
@@ -142,19 +144,47 @@ static int start_core(struct daemon *daemon, const struct options *options, stru
                : error_no_memory(err);
 }
 
+static int connect_jupyter(struct daemon *daemon, const struct options *options, struct error *err)
+{
+    struct jupyter_config config = {options->jupyter_host, options->jupyter_token,
+                                    options->supervisor.max_sessions, options->http.max_body_bytes};
+
+    if (config.url && jupyter_new(daemon->base, daemon->client, &config, &daemon->jupyter, err) < 0)
+        return error_wrap(err, "--jupyter-host");
+    return 0;
+}
+
+/* Whoever sets one of these relies on it. */
+static int refuse_missing_features(const struct options *options, struct error *err)
+{
+    const char *lifecycle = getenv("OPENSANDBOX_LIFECYCLE");
+
+    if (options->isolation_config)
+        return error_invalid(err,
+                             "--isolation-config: there are no isolated sessions; see --policy");
+    if (lifecycle && *lifecycle)
+        return error_invalid(
+            err,
+            "OPENSANDBOX_LIFECYCLE: there are no lifecycle hooks; run them from the entrypoint");
+    return 0;
+}
+
 static int start(struct daemon *daemon, struct options *options, struct error *err)
 {
     struct access access = {.any_host = options->allow_unauthenticated,
                             .origins = options->origins};
 
-    if (secrets_take(options, &access.token, err) < 0)
+    if (secrets_take(options, &access.token, err) < 0 ||
+        refuse_missing_features(options, err) < 0 ||
+        log_configure((int)options->log_level, options->log_file, err) < 0)
         return -1;
     hold_stop_signals(true);
-    if (start_core(daemon, options, err) < 0)
+    if (start_core(daemon, options, err) < 0 || connect_jupyter(daemon, options, err) < 0)
         return -1;
 
     daemon->v1 = (struct v1_settings){&options->supervisor, &options->http};
     daemon->opensandbox.line_endings = (enum line_endings)options->line_endings;
+    daemon->opensandbox.omit_exit_codes = options->sse_legacy_compat;
     daemon->opensandbox.ptys = ptys_new(options->supervisor.max_sessions);
     daemon->mounts[0] = (struct mount){&v1_dialect, &daemon->v1};
     daemon->mounts[1] = (struct mount){&opensandbox_dialect, &daemon->opensandbox};
@@ -167,6 +197,7 @@ static int start(struct daemon *daemon, struct options *options, struct error *e
                                .ports = daemon->ports,
                                .client = daemon->client,
                                .meter = &daemon->meter,
+                               .jupyter = daemon->jupyter,
                                .access = access,
                                .mounts = daemon->mounts,
                                .mount_count = COUNT_OF(daemon->mounts)};
@@ -182,7 +213,8 @@ static int start(struct daemon *daemon, struct options *options, struct error *e
             ports_add_own(daemon->ports, address_port(&item->address), item->file.st_ino);
     }
     /* Last, so that the command can call the API at once. */
-    daemon->init = (struct init){.on_exit = stop, .arg = daemon};
+    daemon->init =
+        (struct init){.on_exit = stop, .arg = daemon, .jupyter_token = options->jupyter_token};
     if ((options->init
              ? init_start(&daemon->init, daemon->base, daemon->supervisor, options->command, err)
              : catch_stop_signals(daemon, err)) < 0)
@@ -206,6 +238,7 @@ static void daemon_done(struct daemon *daemon)
     /* A worker that hangs on a dead mount may still wake, and look at the policy. */
     bool workers_gone = jobs_free(daemon->jobs);
     api_done(&daemon->api);
+    jupyter_free(daemon->jupyter);
     http_client_free(daemon->client);
     ports_free(daemon->ports);
     ptys_free(daemon->opensandbox.ptys);

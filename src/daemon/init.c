@@ -54,7 +54,7 @@ static void become_command(char **argv, struct rlimit open_files)
     if (setpgid(0, 0) == 0 && foreground)
         (void)tcsetpgrp(STDIN_FILENO, getpgrp());
     (void)setrlimit(RLIMIT_NOFILE, &open_files);
-    /* No request has been read yet, so this copy of the daemon's memory holds no token. */
+    /* No request has been read yet, so this copy of the daemon's memory holds no access token. */
     (void)prctl(PR_SET_DUMPABLE, 1);
     oom_score_open(&score);
     oom_score_raise(&score, OOM_RAISE_INIT);
@@ -78,6 +78,8 @@ static int run(struct init *init, char **argv, struct rlimit open_files)
     (void)sigprocmask(SIG_SETMASK, &all, &before);
     pid_t pid = fork();
     if (pid == 0) {
+        if (init->jupyter_token)
+            (void)setenv("JUPYTER_TOKEN", init->jupyter_token, 1);
         become_command(argv, open_files);
         errnum = errno;
         _exit(write(to_daemon, &errnum, sizeof errnum) < 0 ? 126 : 127);

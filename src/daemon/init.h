@@ -12,6 +12,7 @@ struct init {
     struct event *signals[NSIG];
     void (*on_exit)(void *arg);
     void *arg;
+    const char *jupyter_token; /* or NULL: the command is what starts that server */
 };
 
 /* `argv` ends in NULL. If it cannot be run, `status` is 126 or 127, as from a shell. */

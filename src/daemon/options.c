@@ -14,7 +14,8 @@ enum flag_type {
     FLAG_CHOICE, /* uint64_t */
     FLAG_TEXT,   /* char * */
     FLAG_SECRET, /* the same, and only once: a copy that was overridden would not be wiped */
-    FLAG_LIST,   /* struct strings: a repeated flag, or commas in the variable */
+    FLAG_IGNORED_DURATION,
+    FLAG_LIST, /* struct strings: a repeated flag, or commas in the variable */
 };
 
 struct flag {
@@ -23,6 +24,7 @@ struct flag {
     size_t offset;
     uint64_t fallback, min, max;
     const char *const *choices;
+    const char *variable; /* in place of EXECD_<NAME> */
 };
 
 #define AT(member) .offset = offsetof(struct options, member)
@@ -55,6 +57,20 @@ static const struct flag flags[] = {
      AT(init)},
     {"line-endings", "keep|strip", "in OpenSandbox output events (default keep)", FLAG_CHOICE,
      AT(line_endings), .choices = line_endings},
+    {"jupyter-host", "URL", "a Jupyter server, to run code (JUPYTER_HOST)", FLAG_TEXT,
+     AT(jupyter_host), .variable = "JUPYTER_HOST"},
+    {"jupyter-token", "T", "its token (JUPYTER_TOKEN; default: from its runtime file)", FLAG_SECRET,
+     AT(jupyter_token), .variable = "JUPYTER_TOKEN"},
+    {"log-level", "N", "0 to 7: below 6 only warnings, below 4 nothing", FLAG_NUMBER, AT(log_level),
+     .fallback = 6, .max = 7},
+    {"log-file", "F", "append the log to this file, not to stderr", FLAG_TEXT, AT(log_file)},
+    {"sse-legacy-compat", "", "leave exit_code out of OpenSandbox events", FLAG_SWITCH,
+     AT(sse_legacy_compat)},
+    {"isolation-config", "F", "OpenSandbox's; refused", FLAG_TEXT, AT(isolation_config)},
+    {"graceful-shutdown-timeout", "D", "OpenSandbox's; has no effect", FLAG_IGNORED_DURATION,
+     .variable = "EXECD_API_GRACE_SHUTDOWN"},
+    {"jupyter-idle-poll-interval", "D", "the same", .type = FLAG_IGNORED_DURATION},
+    {"jupyter-reply-finalize-timeout", "D", "the same", .type = FLAG_IGNORED_DURATION},
     {"max-processes", "N", "live process trees", LIMIT(supervisor.max_processes, 1024)},
     {"max-records", "N", "finished records kept", LIMIT(supervisor.max_records, 1000)},
     {"max-log-bytes", "N", "output kept of each process", LIMIT(supervisor.log_bytes, 16 * MIB)},
@@ -97,6 +113,21 @@ static int append(struct arena *arena, struct strings *list, const char *text, s
     return 0;
 }
 
+/* As Go writes them: 0, 1.5s, 1m30s. */
+static bool is_duration(const char *text)
+{
+    static const char *const units[] = {"ns", "us", "\u00b5s", "ms", "s", "m", "h", NULL};
+    char unit[4] = "";
+
+    if (strcmp(text, "0") == 0)
+        return true;
+    for (int len = 0; *text; text += len) {
+        if (sscanf(text, "%*[0-9.]%3[^0-9.]%n", unit, &len) != 1 || choice_parse(units, unit) < 0)
+            return false;
+    }
+    return true;
+}
+
 static int set(struct options *options, const struct flag *flag, char *text, struct error *err)
 {
     void *slot = slot_of(options, flag);
@@ -122,6 +153,10 @@ static int set(struct options *options, const struct flag *flag, char *text, str
             return error_invalid(err, "given twice");
         *(char **)slot = text;
         return 0;
+    case FLAG_IGNORED_DURATION:
+        return is_duration(text)
+                   ? 0
+                   : error_invalid(err, "\"%.60s\" is no duration such as 200ms or 3s", text);
     case FLAG_LIST:
         return append(&options->arena, slot, text, strlen(text), err);
     default:
@@ -190,6 +225,8 @@ static int read_variable(struct options *options, const struct flag *flag, struc
     (void)snprintf(name, sizeof name, "EXECD_%s", flag->name);
     for (char *at = name; *at; at++)
         *at = (char)(*at == '-' ? '_' : toupper(*at));
+    if (flag->variable)
+        (void)stpcpy(name, flag->variable);
     /* Images and orchestrators often define a variable as empty to mean "not set". */
     char *text = getenv(name);
     if (!text || !*text)
@@ -260,7 +297,7 @@ void options_print_help(void)
     for (size_t i = 0; i < COUNT_OF(flags); i++) {
         const struct flag *flag = &flags[i];
         int width = printf("  --%s %s", flag->name, flag->placeholder);
-        (void)printf("%*s%s", 30 - width, "", flag->help);
+        (void)printf("%*s%s", max_of(30 - width, 2), "", flag->help);
         if (flag->fallback)
             (void)printf(" (default %" PRIu64 ")", flag->fallback);
         (void)putchar('\n');

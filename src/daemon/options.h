@@ -22,6 +22,12 @@ struct options {
     struct strings origins;
     const char *state_dir;
     uint64_t line_endings;
+    const char *jupyter_host;
+    char *jupyter_token; /* secrets_take moves it to the arena */
+    uint64_t log_level;
+    const char *log_file;
+    bool sse_legacy_compat;
+    const char *isolation_config;
     const char *policy;
     uint64_t cgroups;
     bool init;

@@ -80,6 +80,13 @@ int secrets_take(struct options *options, struct token *token, struct error *err
         explicit_bzero(options->token_text, strlen(options->token_text));
     }
     options->token_file = options->token_text = NULL;
+    if (options->jupyter_token) {
+        char *given = options->jupyter_token;
+        options->jupyter_token = arena_copy(&options->arena, given, strlen(given));
+        explicit_bzero(given, strlen(given));
+        if (!options->jupyter_token)
+            return error_no_memory(err);
+    }
     wipe_environment();
     return 0;
 }

@@ -24,7 +24,7 @@ struct exchange {
 
     /* Kept while the request can be sent again, should a reused connection prove to be closed. */
     struct buf request;
-    bool head_only, chunked, upgrades, finished;
+    bool head_only, chunked, closes, upgrades, finished;
 
     enum exchange_state state;
     llhttp_t parser;
@@ -106,7 +106,7 @@ static void await_head(struct exchange *exchange)
 /* The last thing that a callback does: the exchange may be gone afterwards. */
 static void end(struct exchange *exchange, bool reusable, const struct error *err)
 {
-    if (reusable && exchange->finished && link_writable(exchange->link) &&
+    if (reusable && !exchange->closes && exchange->finished && link_writable(exchange->link) &&
         !link_broken(exchange->link))
         link_pool_put(exchange->client, &exchange->address, exchange->link);
     else
@@ -121,6 +121,8 @@ static int check_head(const struct exchange *exchange, const struct reply_head *
 {
     const char *name, *value;
 
+    if (exchange->parser.content_length > INT64_MAX)
+        return error_invalid(err, "bad HTTP reply: Content-Length is too large");
     if (head->status < 100 || (head->status == 101 && !exchange->upgrades))
         return error_invalid(err, "bad HTTP reply: status %d", head->status);
     for (struct headers rest = head->headers; headers_next(&rest, &name, &value);) {
@@ -311,6 +313,7 @@ int exchange_start(struct http_client *client, const struct exchange_request *re
                           .arg = arg,
                           .head_only = strcmp(request->method, "HEAD") == 0,
                           .chunked = request->body_length == BODY_CHUNKED,
+                          .closes = request->closes,
                           .upgrades = request->upgrades,
                           .finished = request->body_length == BODY_NONE};
     bool reused = exchange->link != NULL;

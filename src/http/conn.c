@@ -187,10 +187,13 @@ static bool step_upgraded(struct conn *conn)
     return true;
 }
 
-/* Only a reset can then say that the reply is cut. */
-static bool ends_only_by_closing(const struct http_request *request)
+/* A cut-off reply that has neither a length nor chunks: only a reset can tell the client. */
+static bool would_pass_for_whole(const struct conn *conn)
 {
-    return request->old_version && !request->has_length;
+    const struct http_request *request = &conn->request;
+
+    return request->old_version && !request->has_length &&
+           (request->reply == REPLY_STREAMING || request->aborted || conn->out.len);
 }
 
 static bool step(struct conn *conn)
@@ -202,8 +205,8 @@ static bool step(struct conn *conn)
     if (request->reply == REPLY_ENDED) {
         request_release(request);
         if (request->close_after || conn->server->draining) {
-            if (!conn->out.len && ends_only_by_closing(request) && request->aborted)
-                close_with_reset(conn);
+            if (!conn->out.len && would_pass_for_whole(conn))
+                conn->state = CONN_DEAD;
             else if (!conn->out.len)
                 close_politely(conn);
             else if (!request->complete)
@@ -460,6 +463,8 @@ void conn_open(struct http_server *server, int fd, const struct address *peer,
 
 void conn_free(struct conn *conn)
 {
+    if (would_pass_for_whole(conn))
+        close_with_reset(conn);
     conn->state = CONN_DEAD;
     request_release(&conn->request);
     request_reset(&conn->request);

@@ -2,7 +2,9 @@
 
 #include <assert.h>
 #include <event2/event.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 #include "execd/base/buf.h"
 #include "execd/base/clock.h"
@@ -201,6 +203,14 @@ bool link_connected(const struct link *link)
 bool link_writable(const struct link *link)
 {
     return link->connected && !link->out.len;
+}
+
+size_t link_unsent(const struct link *link)
+{
+    int unsent = 0;
+
+    (void)ioctl(link->fd, SIOCOUTQ, &unsent);
+    return (size_t)unsent;
 }
 
 bool link_broken(const struct link *link)

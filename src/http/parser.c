@@ -151,6 +151,9 @@ static int finish_head(struct conn *conn, struct error *err)
     if (conn->parser.http_major != 1)
         return error_invalid(err, "bad HTTP request: only HTTP/1.1 and HTTP/1.0 are spoken");
     request->old_version = conn->parser.http_minor == 0;
+    /* The largest numbers stand for other things. */
+    if (request->content_length > INT64_MAX)
+        return error_invalid(err, "bad HTTP request: Content-Length is too large");
 
     for (size_t at = request->headers_start; at < head->len;) {
         const char *name = head->data + at;

@@ -23,6 +23,9 @@
 /* Clients limit the digits of a chunk size, so probes must not add too many. */
 #define MAX_PROBES (sizeof PROTOCOL - 1)
 
+/* About five seconds. */
+#define QUIET_PROBES 5
+
 static const char *reason_phrase(int status)
 {
     switch (status) {
@@ -105,6 +108,7 @@ static void enforce_budget(struct conn *conn)
         log_event("http.reader_dropped", "unread_bytes=%zu", victim->out.len - victim->sent);
         buf_done(&victim->out);
         victim->sent = 0;
+        victim->request.aborted = true;
         charge(victim, 0);
         conn_kill(victim);
     }
@@ -201,10 +205,11 @@ bool reply_probe(struct conn *conn)
     struct http_request *request = &conn->request;
     bool streaming = request->reply == REPLY_STREAMING;
 
-    /* A reply with a length has no room for one, and is never quiet for long. */
-    if (!http_writable(request) || request->probes == MAX_PROBES || request->upgraded ||
-        (streaming && request->has_length))
+    if (!http_writable(request) || request->probes == MAX_PROBES || request->upgraded)
         return true;
+    /* A reply with a length has no room for one. Only another server's is ever quiet for long. */
+    if (streaming && request->has_length)
+        return !request->reason || ++request->probes < QUIET_PROBES;
     if (streaming && request->old_version)
         return false;
     buf_add(&conn->out, streaming ? "0" : &PROTOCOL[request->probes], 1);
@@ -364,8 +369,9 @@ static void send_part(struct http_request *request, const struct buf *part, bool
     if (len && framed) {
         int digits = snprintf(size_line, sizeof size_line, "%zx\r\n", len);
         parts[count++] = (struct iovec){size_line, (size_t)digits};
-        request->probes = 0;
     }
+    if (len)
+        request->probes = 0;
     if (len && !head_only)
         parts[count++] = (struct iovec){part->data, len};
     if (len && framed)

@@ -78,7 +78,9 @@ static void end_transport(void *peer, bool clean)
 {
     struct error err;
 
-    error_record(&err, ERROR_INTERNAL, "the WebSocket's server fell silent or broke the protocol");
+    error_record(
+        &err, ERROR_INTERNAL,
+        "the WebSocket's server fell silent, broke the protocol or sent too large a message");
     end_soon(peer, clean ? NULL : &err);
 }
 
@@ -99,8 +101,8 @@ static int check_answer(const struct websocket_client *client, const struct repl
     const char *answer = headers_find(head->headers, "Sec-WebSocket-Accept");
 
     if (head->status != 101)
-        return error_set(err, ERROR_INTERNAL, "the WebSocket was refused with status %d",
-                         head->status);
+        return error_set(err, head->status == 404 ? ERROR_NOT_FOUND : ERROR_INTERNAL,
+                         "the WebSocket was refused with status %d", head->status);
     if (!answer || strcmp(answer, client->answer.data) != 0 ||
         !headers_list(head->headers, "Upgrade", "websocket") ||
         !headers_list(head->headers, "Connection", "Upgrade") ||

@@ -254,3 +254,14 @@ def test_isolated_sessions_are_said_to_be_missing(daemon):
     assert daemon.get("/v1/isolated/capabilities").json()["available"] is False
     for method, path in ("POST", "session"), ("GET", "sessions"), ("DELETE", "session/a/files"):
         daemon.request(method, f"/v1/isolated/{path}").error(503, "SERVICE_UNAVAILABLE")
+
+
+def test_logs_never_end_inside_a_character(daemon, gate):
+    command = rf"printf 'a\345\220'; {gate.wait}; printf '\215\345'"
+    name = next(daemon.post("/command", {"command": command, "background": True}).events())["text"]
+    eventually(lambda: daemon.get(f"/v1/processes/{name}").json()["output_bytes"] == 3)
+    reply = daemon.get(f"/command/{name}/logs")
+    assert (reply.bytes(), reply.headers["EXECD-COMMANDS-TAIL-CURSOR"]) == (b"a", "1")
+    gate.open()
+    daemon.wait(f"/v1/processes/{name}")
+    assert daemon.get(f"/command/{name}/logs", cursor=1).bytes() == "名".encode() + b"\xe5"

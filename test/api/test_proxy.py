@@ -208,8 +208,9 @@ def test_cut_reply_never_looks_whole(daemon, service, rest, reset, version):
         b"HTTP/1.1 101 Unasked\r\n\r\n",
         b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n",
         b"HTTP/1.1 200 OK\r\nA: " + b"a" * 70_000,
+        b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % (2**64 - 1),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_reply_is_502(daemon, service, reply):
     connection = daemon.send("GET", service.prefix)
@@ -218,6 +219,33 @@ def test_bad_reply_is_502(daemon, service, reply):
     service.sock.close()
     answer = connection.getresponse()
     assert (answer.status, f"port {service.port}" in json.load(answer)["message"]) == (502, True)
+
+
+@pytest.mark.parametrize("length", [2**63, 2**64 - 2, 2**64 - 1])
+def test_absurd_length_is_not_passed_on(daemon, service, length):
+    with ask(daemon, f"POST {service.prefix}", f"Content-Length: {length}") as sock:
+        assert read_head(sock)[0] == "HTTP/1.1 400 Bad Request"
+
+
+def test_head_of_many_headers(daemon, service):
+    with ask(daemon, f"GET {service.prefix}") as sock:
+        service.take()
+        many = b"a:b\r\n" * 12_000
+        service.sock.sendall(b"HTTP/1.1 204 \r\nConnection: x\r\n%bConnection: a\r\n\r\n" % many)
+        assert read_head(sock) == ["HTTP/1.1 204 "]
+
+
+@pytest.mark.parametrize(("version", "head"), [("1.0", b""), ("1.1", b"Content-Length: 9\r\n")])
+def test_client_that_may_have_left_a_quiet_reply_is_cut_off(daemon, service, version, head):
+    with ask(daemon, f"GET {service.prefix}", version=version) as sock:
+        service.take()
+        service.sock.sendall(b"HTTP/1.1 200 OK\r\n%b\r\npart" % head)
+        read_through(sock, b"part")
+        sock.shutdown(socket.SHUT_WR)
+        assert service.sock.recv(1) == b""
+        if not head:
+            with pytest.raises(ConnectionResetError):
+                sock.recv(1)
 
 
 def test_closed_and_missing_ports(daemon):
@@ -392,6 +420,16 @@ def test_tunnel_delivers_all_before_either_close(daemon, service):
         assert raw.close_code() == 1000
         raw.sock.sendall(frame(BINARY, b"late") + frame(CLOSE))
         assert read_all(service.sock) == b"late"
+
+
+def test_tunnel_waits_for_a_service_that_reads_late(daemon, service):
+    service.listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    with RawSocket(daemon, service.tunnel) as raw:
+        raw.sock.sendall(frame(BINARY, bytes(100_000)) + frame(CLOSE))
+        assert daemon.run("sleep 2.5")["success"]
+        service.accept().sendall(b"progress")
+        assert read_all(service.sock) == bytes(100_000)
+        assert next(raw.frames()) == (BINARY, b"progress")
 
 
 def test_tunnel_says_a_reset_and_leaves_a_service_that_stays(daemon, service):

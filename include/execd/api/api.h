@@ -47,6 +47,7 @@ struct api {
     struct ports *ports;
     struct http_client *client;
     struct meter *meter;
+    struct jupyter *jupyter; /* or NULL */
     struct access access;
     const struct mount *mounts; /* the first answers for unknown routes */
     size_t mount_count;
@@ -76,6 +77,8 @@ struct call call_keep(const struct call *call);
 void call_memory_done(struct call_memory *memory);
 
 struct http_service api_service(struct api *api);
+/* Whether code may go to Jupyter. */
+int api_check_jupyter(const struct api *api, struct error *err);
 void api_done(struct api *api);
 
 /* The one buffer in which replies are built, emptied. Send it before returning to the loop. */

@@ -24,6 +24,7 @@ struct exchange_request {
     const char *method, *target;
     const struct buf *headers; /* made with header_write, and saying nothing of the body's end */
     uint64_t body_length;      /* or one of the two above */
+    bool closes;               /* the headers say Connection: close */
     bool upgrades;             /* the headers ask for that */
 };
 

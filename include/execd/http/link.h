@@ -31,6 +31,8 @@ void link_write(struct link *link, const struct bytes *parts, size_t count);
 bool link_connected(const struct link *link);
 /* Whether it is connected, and the kernel has taken all that was written. */
 bool link_writable(const struct link *link);
+/* What the kernel has, and the peer has not taken. */
+size_t link_unsent(const struct link *link);
 /* Whether writes are being dropped. */
 bool link_broken(const struct link *link);
 /* Closes our side, after what has been written. */

@@ -11,7 +11,6 @@
 #include "internal.h"
 #include "lines.h"
 
-#define PING_MS 3000
 #define INTERRUPT_GRACE_MS 3000
 #define USER_TEXT_SIZE 48
 
@@ -73,6 +72,7 @@ static void add_ending(struct command *command, struct buf *out)
 {
     struct follower *follower = &command->follower;
     const struct process_record *record = follower->record;
+    const struct opensandbox_settings *settings = follower->call.mount->settings;
     char text[OUTCOME_TEXT_SIZE], value[16];
 
     if (record->state_error && record->state_error->code == ERROR_TOO_LARGE) {
@@ -90,14 +90,14 @@ static void add_ending(struct command *command, struct buf *out)
     } else if (command->background || process_succeeded(record)) {
         event_open(out, "execution_complete");
         json_uint(out, "execution_time", process_duration_ms(follower->process));
-        if (!command->background && !record->session)
+        if (!command->background && !record->session && !settings->omit_exit_codes)
             json_int(out, "exit_code", 0);
         event_close(out);
     } else {
         int code = command_exit_code(record);
         (void)snprintf(value, sizeof value, "%d", code);
         event_error(out, record->reason == REASON_TIMEOUT ? "CommandTimeout" : "CommandExecError",
-                    value, command_failure(record, text), &code);
+                    value, command_failure(record, text), settings->omit_exit_codes ? NULL : &code);
     }
     if (!command->background)
         process_mark_delivered(follower->process);
@@ -118,7 +118,7 @@ static void add_ping_if_due(struct command *command, struct buf *out)
     if (command->lines.sending || !follower_due(&command->follower, command->ping_at_ms))
         return;
     event_text(out, "ping", "pong", 4);
-    command->ping_at_ms = clock_now_ms() + PING_MS;
+    command->ping_at_ms = clock_now_ms() + EVENT_PING_MS;
     (void)follower_due(&command->follower, command->ping_at_ms);
 }
 

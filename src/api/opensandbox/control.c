@@ -45,7 +45,7 @@ static int handle_interrupt(struct call *call, const void *args, struct error *e
         return control_kill(call, process, err);
     if (!process && session_find(call->api->supervisor, id, &session, err) == 0)
         return session_serve_close(call, session, true, 200, err);
-    return error_set(err, ERROR_NOT_FOUND, "no running command %.100s", id);
+    return code_interrupt(call, id, err);
 }
 
 /* The command's text; for argv, the arguments as a JSON array. */
@@ -120,6 +120,16 @@ static int step_logs(struct follower *follower, struct error *err)
     return 0;
 }
 
+static size_t unfinished_bytes(struct output_log *log)
+{
+    uint64_t end = output_log_end(log);
+    struct log_span last;
+
+    if (end == output_log_start(log) || !output_log_read(log, end - 1, &last))
+        return 0;
+    return output_log_position(log, end).partial[last.stream].len;
+}
+
 static int handle_logs(struct call *call, const void *args, struct error *err)
 {
     static const struct follower_kind kind = {sizeof(struct logs), .step = step_logs};
@@ -135,6 +145,10 @@ static int handle_logs(struct call *call, const void *args, struct error *err)
         return -1;
     follower_watch(&logs->follower, process);
     logs->stop = output_log_end(process_log(process));
+    /* The SDKs decode each reply alone, so the start of a character waits for its rest. */
+    if (!process_ended(process_record(process)))
+        logs->stop -=
+            min_of(unfinished_bytes(process_log(process)), logs->stop - min_of(from, logs->stop));
     log_cursor_init(&logs->cursor, process_log(process), min_of(from, logs->stop), false);
     http_start(call->request, 200, "text/plain; charset=utf-8");
     http_add_number(call->request, "EXECD-COMMANDS-TAIL-CURSOR", logs->stop);
@@ -153,6 +167,8 @@ static const struct field logs_fields[] = {
 
 const struct route route_interrupt = {"DELETE", "/command", handle_interrupt,
                                       sizeof(struct control_query), .query = interrupt_fields};
+const struct route route_code_interrupt = {"DELETE", "/code", handle_interrupt,
+                                           sizeof(struct control_query), .query = interrupt_fields};
 const struct route route_command_status = {"GET", "/command/status/{id}", .handle = handle_status};
 const struct route route_command_logs = {"GET", "/command/{id}/logs", handle_logs,
                                          sizeof(struct control_query), .query = logs_fields};

@@ -3,6 +3,8 @@
 
 #include "execd/base/buf.h"
 
+#define EVENT_PING_MS 3000
+
 /* Opens the object with its type and timestamp. */
 void event_open(struct buf *out, const char *type);
 void event_close(struct buf *out);

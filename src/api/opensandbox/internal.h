@@ -3,6 +3,7 @@
 
 #include "execd/api/follower.h"
 #include "execd/api/opensandbox/opensandbox.h"
+#include "execd/process/trial.h"
 
 #define OUTCOME_TEXT_SIZE 80
 #define UUID_SIZE 37
@@ -23,6 +24,16 @@ int setting_make(struct arena *arena, const struct supervisor *supervisor, struc
 int setting_expand_cwd(struct arena *arena, const struct supervisor *supervisor, struct strings env,
                        const char *given, const char **cwd, struct error *err);
 
+/* Makes `cwd`, if there is one, with the rights that a process will have. The follower's step comes
+ * next. */
+int setting_make_cwd(struct follower *follower, const char *cwd, trial_done_fn *on_made,
+                     struct trial **trial, struct error *err);
+/* For `on_made`, whose argument is the follower. */
+void setting_cwd_made(struct follower *follower, struct trial **trial, const struct error *err);
+
+/* code_contexts.c */
+int code_interrupt(struct call *call, const char *id, struct error *err);
+
 /* control.c: answers once the tree has gone. */
 int control_kill(struct call *call, struct process *process, struct error *err);
 
@@ -41,3 +52,5 @@ extern const struct route route_session_create, route_session_run, route_session
 extern const struct route route_pty_create, route_pty_get, route_pty_delete, route_pty_socket;
 extern const struct route route_metrics, route_metrics_watch;
 extern const struct route route_isolated_capabilities, route_isolated;
+extern const struct route route_code, route_code_interrupt, route_context_create,
+    route_context_list, route_context_delete_all, route_context_get, route_context_delete;

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "execd/base/json_writer.h"
-#include "execd/process/trial.h"
 
 #define HANG_UP_GRACE_MS 500
 #define MAX_COMMAND_BYTES (64 * KIB)
@@ -148,14 +147,7 @@ static void on_cwd_made(void *arg, const struct enforced *enforced, const struct
     struct creation *creation = arg;
     (void)enforced;
 
-    if (err && http_open(creation->follower.call.request)) {
-        struct error failure = *err;
-        error_recode(&failure, ERROR_SPAWN_FAILED);
-        call_fail(&creation->follower.call, &failure);
-    }
-    trial_free(creation->trial);
-    creation->trial = NULL;
-    follower_step(&creation->follower);
+    setting_cwd_made(&creation->follower, &creation->trial, err);
 }
 
 static void done_create(struct follower *follower)
@@ -188,7 +180,6 @@ static int handle_create(struct call *call, const void *args, struct error *err)
 {
     static const struct follower_kind kind = {sizeof(struct creation), step_create,
                                               .done = done_create};
-    static const struct confinement_request only_the_policy;
     struct supervisor *supervisor = call->api->supervisor;
     struct creation *creation = follower_new(call, &kind, err);
 
@@ -199,13 +190,8 @@ static int handle_create(struct call *call, const void *args, struct error *err)
     list_init(&creation->pty->node);
     if (describe(creation->pty, supervisor, args, err) < 0)
         return -1;
-    /* The directory is made with the rights that the process will have. */
-    struct trial_request request = {.cage.confinement = &only_the_policy,
-                                    .make_cwd = creation->pty->cwd};
-    if (request.make_cwd)
-        return trial_start(supervisor, &request, on_cwd_made, creation, &creation->trial, err);
-    follower_step(&creation->follower);
-    return 0;
+    return setting_make_cwd(&creation->follower, creation->pty->cwd, on_cwd_made, &creation->trial,
+                            err);
 }
 
 static int handle_get(struct call *call, const void *args, struct error *err)

@@ -35,3 +35,27 @@ int setting_make(struct arena *arena, const struct supervisor *supervisor, struc
         return -1;
     return setting_expand_cwd(arena, supervisor, child_env, given_cwd, cwd, err);
 }
+
+int setting_make_cwd(struct follower *follower, const char *cwd, trial_done_fn *on_made,
+                     struct trial **trial, struct error *err)
+{
+    static const struct confinement_request only_the_policy;
+    struct trial_request request = {.cage.confinement = &only_the_policy, .make_cwd = cwd};
+
+    if (cwd)
+        return trial_start(follower->call.api->supervisor, &request, on_made, follower, trial, err);
+    follower_step(follower);
+    return 0;
+}
+
+void setting_cwd_made(struct follower *follower, struct trial **trial, const struct error *err)
+{
+    if (err && http_open(follower->call.request)) {
+        struct error failure = *err;
+        error_recode(&failure, ERROR_SPAWN_FAILED);
+        call_fail(&follower->call, &failure);
+    }
+    trial_free(*trial);
+    *trial = NULL;
+    follower_step(follower);
+}

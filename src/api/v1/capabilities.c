@@ -29,7 +29,6 @@ static void write_feature(struct buf *out, const char *name, const char *via, co
 static void write_features(struct buf *out, const struct api *api, const struct policy *policy)
 {
     static const char no_proc[] = "there is no /proc in which to find a tree";
-    static const char not_built[] = "this version of the daemon does not have it";
     bool has_proc = proc_usable();
     struct error lack;
 
@@ -47,7 +46,7 @@ static void write_features(struct buf *out, const struct api *api, const struct 
                   "unconfined one: confinement guards only against accidents");
     write_feature(out, "watch", watch_available(&lack) == 0 ? "inotify" : NULL, lack.message);
     write_feature(out, "ports", ports_source(), "there is neither sock_diag nor /proc");
-    write_feature(out, "code", NULL, not_built);
+    write_feature(out, "code", api_check_jupyter(api, &lack) == 0 ? "jupyter" : NULL, lack.message);
     json_close(out, '}');
 }
 

@@ -17,8 +17,8 @@
 /* Where a look is slow, the waiting takes no more than this share of the time. */
 #define REST_PER_LOOK 3
 #define PROBE_PAUSE_MS 50
-/* For a request that does not wait, and still has to be told something. */
-#define ONE_PROBE_MS 2000
+/* Each later probe may take twice as long as one that got no answer. */
+#define FIRST_PROBE_MS 2000
 
 enum protocol {
     PROTOCOL_TCP,
@@ -41,7 +41,7 @@ struct port_wait {
         WAIT_PROBING,
         WAIT_READY,
     } state;
-    uint64_t deadline_ms, look_at_ms;
+    uint64_t deadline_ms, look_at_ms, probe_ms;
     struct port_listener listener;
     struct exchange *probe;
     struct error lack; /* why it is not ready; empty before the first look */
@@ -98,8 +98,8 @@ static int probe(struct port_wait *wait, struct error *err)
     static const struct exchange_handler handler = {on_probe_head, on_probe_body, on_probe_writable,
                                                     on_probe_end};
     struct buf *headers = call_buffer(&wait->follower.call);
-    struct exchange_request request = {&wait->listener.dial, "GET", wait->target.data, headers,
-                                       .body_length = BODY_NONE};
+    struct exchange_request request = {
+        &wait->listener.dial, "GET", wait->target.data, headers, BODY_NONE, .closes = true};
     char host[32];
 
     (void)snprintf(host, sizeof host, "localhost:%u", wait->query.port);
@@ -107,6 +107,7 @@ static int probe(struct port_wait *wait, struct error *err)
     header_write(headers, "Connection", "close");
     error_record(&wait->lack, ERROR_BAD_GATEWAY, "http_path has not answered yet");
     wait->state = WAIT_PROBING;
+    wait->look_at_ms = clock_now_ms() + wait->probe_ms;
     return exchange_start(wait->follower.call.api->client, &request, &handler, wait, &wait->probe,
                           err);
 }
@@ -176,6 +177,10 @@ static int step(struct follower *follower, struct error *err)
         reply(wait);
         return 0;
     }
+    if (wait->state == WAIT_PROBING && follower_due(follower, wait->look_at_ms)) {
+        wait->probe_ms *= 2;
+        wait->state = WAIT_RESTING;
+    }
     if (wait->state != WAIT_RESTING)
         return 0;
     exchange_free(wait->probe);
@@ -221,7 +226,8 @@ static int handle_wait(struct call *call, const void *args, struct error *err)
     wait->query = (struct port_query){.owners = true, .on_answer = on_answer};
     wait->udp = query->protocol == PROTOCOL_UDP;
     wait->waits = query->wait_ms;
-    wait->deadline_ms = clock_now_ms() + (wait->waits ? query->wait_ms : ONE_PROBE_MS);
+    wait->probe_ms = FIRST_PROBE_MS;
+    wait->deadline_ms = clock_now_ms() + (wait->waits ? query->wait_ms : FIRST_PROBE_MS);
     if (port_parse((struct bytes){call->params[0], strlen(call->params[0])}, &wait->query.port,
                    err) < 0 ||
         (query->http_path && set_target(wait, query->http_path, err) < 0))

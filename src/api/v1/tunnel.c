@@ -17,6 +17,7 @@ struct tunnel {
     struct link *link;
     struct websocket socket;
     uint64_t quiet_since_ms;
+    size_t unsent;
 };
 
 static void on_data(void *arg, char *data, size_t len)
@@ -74,6 +75,23 @@ static void on_found(struct port_finder *finder, const struct error *cause)
         call_fail(&tunnel->follower.call, cause ? cause : &err);
 }
 
+/* Closing any sooner would let the service's next word draw a reset, and lose what is queued. */
+static void linger(struct tunnel *tunnel, bool flowing)
+{
+    link_shut(tunnel->link);
+    size_t unsent = link_unsent(tunnel->link);
+    uint64_t patience_ms = unsent ? tunnel->socket.config.patience_ms : LINGER_MS;
+
+    if (!tunnel->quiet_since_ms || !flowing || unsent != tunnel->unsent)
+        tunnel->quiet_since_ms = clock_now_ms();
+    tunnel->unsent = unsent;
+    if (clock_now_ms() - tunnel->quiet_since_ms >= patience_ms)
+        websocket_close(&tunnel->socket, unsent ? CLOSE_INTERNAL_ERROR : CLOSE_NORMAL,
+                        unsent ? "the service has not taken all that was sent" : "");
+    else
+        (void)follower_due(&tunnel->follower, clock_now_ms() + LINGER_MS / 10);
+}
+
 static int step(struct follower *follower, struct error *err)
 {
     struct tunnel *tunnel = container_of(follower, struct tunnel, follower);
@@ -89,13 +107,8 @@ static int step(struct follower *follower, struct error *err)
         websocket_close(socket, CLOSE_GOING_AWAY, "the daemon is shutting down");
     if (draining || (follower->body_ended && delivered && !socket->peer_code))
         websocket_drop(socket);
-    if (socket->state != WEBSOCKET_PEER_CLOSED)
-        return 0;
-    link_shut(tunnel->link);
-    if (!tunnel->quiet_since_ms || !flowing)
-        tunnel->quiet_since_ms = flowing ? clock_now_ms() : 0;
-    if (flowing && follower_due(follower, tunnel->quiet_since_ms + LINGER_MS))
-        websocket_close(socket, CLOSE_NORMAL, "");
+    if (socket->state == WEBSOCKET_PEER_CLOSED)
+        linger(tunnel, flowing);
     return 0;
 }
 

@@ -10,6 +10,7 @@ enum line_endings {
 
 struct opensandbox_settings {
     enum line_endings line_endings;
+    bool omit_exit_codes;
     struct ptys *ptys;
 };
 

@@ -41,6 +41,7 @@ struct operation {
 struct batch {
     struct job job;
     const struct operation *operation;
+    bool has_query;
 };
 
 static void item_done(struct item *item)
@@ -153,12 +154,14 @@ static int run_replace(struct item *item, struct error *err)
 
 static int step(struct job *job, struct error *err)
 {
-    const struct operation *operation = container_of(job, struct batch, job)->operation;
+    const struct batch *batch = container_of(job, struct batch, job);
+    const struct operation *operation = batch->operation;
     const struct batch_args *args = job->args;
     size_t size = operation->record_size, count = size ? args->items.count : args->paths.count;
     bool replies = operation->replies || args->verbose;
 
-    if (!size && !count)
+    /* The SDKs send an empty list as no query at all. Any other query without a path is a slip. */
+    if (!size && !count && batch->has_query)
         return file_refuse_no_path(job);
     buf_add(&job->out, "{", replies);
     for (size_t i = 0; i < count; i++) {
@@ -180,9 +183,11 @@ static int start(struct call *call, const void *args, const struct operation *op
     static const struct job_kind kind = {sizeof(struct batch), .step = step};
     struct batch *batch = scoped_job_new(call, args, &kind, err);
 
-    if (batch)
-        batch->operation = operation;
-    return batch ? 0 : -1;
+    if (!batch)
+        return -1;
+    batch->operation = operation;
+    batch->has_query = *http_query(call->request);
+    return 0;
 }
 
 #define HANDLER(name, ...)                                                                         \

@@ -253,7 +253,8 @@ def test_empty_values_count_as_absent(daemon):
 def test_isolated_sessions_are_said_to_be_missing(daemon):
     assert daemon.get("/v1/isolated/capabilities").json()["available"] is False
     for method, path in ("POST", "session"), ("GET", "sessions"), ("DELETE", "session/a/files"):
-        daemon.request(method, f"/v1/isolated/{path}").error(503, "SERVICE_UNAVAILABLE")
+        reply = daemon.request(method, f"/v1/isolated/{path}", checked=False)
+        reply.error(503, "SERVICE_UNAVAILABLE")
 
 
 def test_logs_never_end_inside_a_character(daemon, gate):

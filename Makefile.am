@@ -38,6 +38,7 @@ libexecd_a_SOURCES = \
 	include/execd/api/port_finder.h \
 	include/execd/api/port_list.h \
 	include/execd/api/proxy.h \
+	include/execd/api/sandbox.h \
 	include/execd/api/sessions.h \
 	include/execd/api/v1/v1.h \
 	include/execd/base/address.h \
@@ -49,6 +50,7 @@ libexecd_a_SOURCES = \
 	include/execd/base/env.h \
 	include/execd/base/error.h \
 	include/execd/base/fd.h \
+	include/execd/base/journal.h \
 	include/execd/base/json_parser.h \
 	include/execd/base/json_writer.h \
 	include/execd/base/list.h \
@@ -81,6 +83,7 @@ libexecd_a_SOURCES = \
 	include/execd/fs/place.h \
 	include/execd/fs/reader.h \
 	include/execd/fs/remove.h \
+	include/execd/fs/snapshot.h \
 	include/execd/fs/temp.h \
 	include/execd/fs/trail.h \
 	include/execd/fs/unpack.h \
@@ -137,6 +140,7 @@ libexecd_a_SOURCES = \
 	src/api/opensandbox/file_upload.c \
 	src/api/opensandbox/files.c \
 	src/api/opensandbox/files.h \
+	src/api/opensandbox/init.c \
 	src/api/opensandbox/internal.h \
 	src/api/opensandbox/isolated.c \
 	src/api/opensandbox/lines.c \
@@ -153,6 +157,7 @@ libexecd_a_SOURCES = \
 	src/api/proxy.c \
 	src/api/proxy_head.c \
 	src/api/proxy_head.h \
+	src/api/sandbox.c \
 	src/api/sessions.c \
 	src/api/v1/about.c \
 	src/api/v1/archive.c \
@@ -163,6 +168,7 @@ libexecd_a_SOURCES = \
 	src/api/v1/entry.c \
 	src/api/v1/events.c \
 	src/api/v1/files.h \
+	src/api/v1/history.c \
 	src/api/v1/internal.h \
 	src/api/v1/list.c \
 	src/api/v1/paths.c \
@@ -171,8 +177,10 @@ libexecd_a_SOURCES = \
 	src/api/v1/reading.c \
 	src/api/v1/record.c \
 	src/api/v1/result.c \
+	src/api/v1/sandbox.c \
 	src/api/v1/search.c \
 	src/api/v1/sessions.c \
+	src/api/v1/snapshots.c \
 	src/api/v1/start.c \
 	src/api/v1/stdin.c \
 	src/api/v1/stream.c \
@@ -187,6 +195,7 @@ libexecd_a_SOURCES = \
 	src/base/env.c \
 	src/base/error.c \
 	src/base/fd.c \
+	src/base/journal.c \
 	src/base/json_parser.c \
 	src/base/json_writer.c \
 	src/base/log.c \
@@ -239,11 +248,16 @@ libexecd_a_SOURCES = \
 	src/fs/place.c \
 	src/fs/plant.c \
 	src/fs/plant.h \
+	src/fs/prune.c \
+	src/fs/prune.h \
 	src/fs/reader.c \
 	src/fs/regex.c \
 	src/fs/regex.h \
 	src/fs/regex_compile.c \
 	src/fs/remove.c \
+	src/fs/snapshot.c \
+	src/fs/snapshot_store.c \
+	src/fs/snapshot_store.h \
 	src/fs/temp.c \
 	src/fs/trail.c \
 	src/fs/unpack.c \
@@ -308,6 +322,7 @@ libexecd_a_SOURCES = \
 	src/process/program.c \
 	src/process/program.h \
 	src/process/questions.c \
+	src/process/reset.c \
 	src/process/run.c \
 	src/process/session.c \
 	src/process/session_internal.h \
@@ -377,7 +392,7 @@ print-cflags:
 
 dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/code.md docs/configuration.md \
 	docs/files.md docs/opensandbox.md docs/performance.md docs/ports.md docs/security.md \
-	docs/sessions.md docs/terminal.html docs/terminals.md
+	docs/control-plane.md docs/sessions.md docs/snapshots.md docs/terminal.html docs/terminals.md
 EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
-	test/api test/bench/bench.py test/bench/files.py test/bench/ports.py test/bench/probe.h test/bench/report.py test/platform test/sdk test/support test/unit/unit.h \
+	test/api test/fixtures test/bench/bench.py test/bench/files.py test/bench/ports.py test/bench/probe.h test/bench/report.py test/platform test/sdk test/support test/unit/unit.h \
 	test/conftest.py test/pytest.ini test/requirements.txt

@@ -110,9 +110,9 @@ def unprivileged(start, public_binary):
 
 
 @pytest.fixture(scope="session")
-def jupyter_server(tmp_path_factory):
+def jupyter_server(public_folder):
     """The environment that leads a daemon to a running server."""
-    folder = tmp_path_factory.mktemp("jupyter")
+    folder = Path(tempfile.mkdtemp(dir=public_folder))
     with reserved_port() as port, jupyter(folder, port):
         wait_until_up(port)
         yield jupyter_env(folder, port)

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "execd/api/proxy.h"
+#include "execd/base/clock.h"
+#include "execd/base/journal.h"
 #include "execd/confine/confiner.h"
 
 static bool serves(const struct route *route, const char *method)
@@ -82,6 +84,29 @@ static int run(struct call *call, const struct url_captures *captures, char *bod
     return result;
 }
 
+static int check_access(const struct call *call, struct error *err)
+{
+    const struct api *api = call->api;
+    const struct route *route = call->route;
+    struct access without_token = {.any_host = true, .origins = api->access.origins};
+    bool initializes = route && route->initializes;
+
+    if (route && route->open && (!api->awaits_init || route->quiet))
+        return 0;
+    if (api->awaits_init && !initializes)
+        return error_set(err, ERROR_UNAVAILABLE,
+                         "the sandbox waits for POST /internal/init (--runtime-init)");
+    bool waived = api->awaits_init && !api->init_needs_token && api->access.token.set;
+    if (access_check(&api->access, call->request, route ? route->token_protocol : NULL, err) == 0 ||
+        (waived && access_check(&without_token, call->request, NULL, err) == 0))
+        return 0;
+    journal_add_refusal(
+        "auth.denied", {"method", .text = http_method(call->request)},
+        {"route", .text = route ? route->pattern : ""},
+        {http_peer(call->request) ? "address" : NULL, .text = http_peer(call->request)});
+    return -1;
+}
+
 /* Routing again is cheaper than keeping the first result somewhere. */
 static void on_body(void *arg, struct http_request *request, char *body, size_t len)
 {
@@ -90,7 +115,9 @@ static void on_body(void *arg, struct http_request *request, char *body, size_t 
     struct error err;
 
     find_route(&call, &captures, NULL);
-    if (call.route && run(&call, &captures, body, len, &err) < 0)
+    /* Another request may have been the first meanwhile. */
+    if (call.route && ((call.route->initializes && check_access(&call, &err) < 0) ||
+                       run(&call, &captures, body, len, &err) < 0))
         call_fail(&call, &err);
 }
 
@@ -99,12 +126,12 @@ static int dispatch(struct call *call, struct error *err)
     struct url_captures captures;
 
     find_route(call, &captures, NULL);
-    if (!(call->route && call->route->open) &&
-        access_check(&call->api->access, call->request,
-                     call->route ? call->route->token_protocol : NULL, err) < 0)
+    if (check_access(call, err) < 0)
         return -1;
     if (!call->route)
         return refuse_route(call, err);
+    if (!call->route->quiet && !call->route->open)
+        api_touch(call->api);
     if (*call->route->method == *ANY_METHOD)
         return call->route->handle(call, NULL, err);
     if (!call->route->body)
@@ -135,6 +162,20 @@ static void on_refusal(void *arg, struct http_request *request, const struct err
 struct http_service api_service(struct api *api)
 {
     return (struct http_service){on_request, on_refusal, api};
+}
+
+void api_touch(struct api *api)
+{
+    api->active_ms = clock_now_ms();
+}
+
+void api_set_busy(struct api *api, bool *counted, bool busy)
+{
+    if (busy == *counted)
+        return;
+    api->busy = api->busy - *counted + busy;
+    *counted = busy;
+    api_touch(api);
 }
 
 int api_check_jupyter(const struct api *api, struct error *err)

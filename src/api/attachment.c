@@ -85,6 +85,7 @@ int attachment_take_body(struct follower *follower, const char *data, size_t len
     (void)err;
 
     while (flush_input(attachment) && websocket_next(&attachment->socket, &input, &piece)) {
+        api_touch(follower->call.api);
         attachment->has_piece = true;
         kind_of(attachment)->take(attachment, &piece);
     }

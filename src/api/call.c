@@ -24,6 +24,7 @@ static const struct {
     [ERROR_BUSY] = {429, "BUSY"},
     [ERROR_UNSUPPORTED] = {501, "UNSUPPORTED"},
     [ERROR_BAD_GATEWAY] = {502, "BAD_GATEWAY"},
+    [ERROR_UNAVAILABLE] = {503, "SERVICE_UNAVAILABLE"},
     [ERROR_NO_SPACE] = {507, "NO_SPACE"},
 };
 

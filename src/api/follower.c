@@ -64,6 +64,7 @@ static void on_release(void *arg, bool answered)
         follower->kind->done(follower);
     if (follower->process && follower->kill_on_leave && !answered)
         process_kill(follower->process, PROCESS_OWN_GRACE);
+    api_set_busy(follower->call.api, &follower->busy, false);
     follower_unwatch(follower);
     event_drop(&follower->timer);
     free(follower);
@@ -113,6 +114,7 @@ int follower_start(struct follower *follower, const struct process_spec *spec, b
         0)
         return -1;
     follower_watch(follower, process);
+    api_set_busy(follower->call.api, &follower->busy, true);
     follower->holds = hold && !follower->joined;
     follower_advance(follower, 0);
     return 0;

@@ -20,7 +20,8 @@
 struct jobs {
     struct event_base *base;
     const struct policy *policy;
-    struct workers *workers;
+    struct workers *workers,
+        *own_workers; /* the second from the first job that runs as the daemon */
     struct list all;
     size_t counts[JOB_CLASS_COUNT];
     size_t body_bytes, json_bytes;
@@ -67,7 +68,8 @@ static void run(struct work *work)
 {
     struct job *job = container_of(work, struct job, work);
 
-    job->need = actor_enter(&job->actor, job->arena, job->fs.policy, &job->error) < 0
+    job->need = !job->kind->as_daemon &&
+                        actor_enter(&job->actor, job->arena, job->fs.policy, &job->error) < 0
                     ? -1
                     : take_steps(job);
     /* Before the reply, so that a client which sees an error finds no litter. */
@@ -132,7 +134,9 @@ static void submit(struct job *job)
 
     (void)event_del(job->event);
     job->stopping = job->jobs->stopping;
-    job->out_with_worker = workers_submit(job->jobs->workers, &job->work, &err) == 0;
+    job->out_with_worker =
+        workers_submit(job->kind->as_daemon ? job->jobs->own_workers : job->jobs->workers,
+                       &job->work, &err) == 0;
     /* Only a first step can be refused, and that has made nothing yet. */
     if (!job->out_with_worker)
         call_fail(&job->call, &err);
@@ -225,6 +229,8 @@ static void on_back(struct work *work)
         wind_up(job);
         return;
     }
+    /* A watch only waits. */
+    api_set_busy(job->call.api, &job->busy, job->busy && job->need != JOB_EVENT);
     if (job->need < 0) {
         pass_headers(job);
         call_fail(&job->call, &job->error);
@@ -271,6 +277,7 @@ static void on_release(void *arg, bool answered)
     struct job *job = arg;
     (void)answered;
 
+    api_set_busy(job->call.api, &job->busy, false);
     job->call.request = NULL;
     job->work.cancelled = true;
     if (!job->out_with_worker)
@@ -284,7 +291,8 @@ static int admit(const struct jobs *jobs, const struct job_kind *kind, size_t js
         return error_set(err, ERROR_BUSY, "%d listings, searches and archives are under way",
                          MAX_WALK_JOBS);
     if (kind->class == JOB_UNPACK && jobs->counts[JOB_UNPACK] >= MAX_UNPACK_JOBS)
-        return error_set(err, ERROR_BUSY, "%d archives are being unpacked", MAX_UNPACK_JOBS);
+        return error_set(err, ERROR_BUSY, "%d archives and snapshots are being made or unpacked",
+                         MAX_UNPACK_JOBS);
     if (json_bytes >= SMALL_BYTES && jobs->json_bytes > JSON_TOTAL_BYTES)
         return error_set(err, ERROR_BUSY,
                          "file requests under way hold more than %zu bytes of JSON",
@@ -301,7 +309,9 @@ void *job_new(struct call *call, const void *args, const struct job_kind *kind, 
 
     if (admit(jobs, kind, call->memory->body_bytes, err) < 0)
         return NULL;
-    struct job *job = calloc(1, kind->size);
+    if (kind->as_daemon && !jobs->own_workers)
+        jobs->own_workers = workers_new(jobs->base);
+    struct job *job = !kind->as_daemon || jobs->own_workers ? calloc(1, kind->size) : NULL;
     struct event *event = job ? evtimer_new(jobs->base, on_event, job) : NULL;
     if (!event) {
         free(job);
@@ -325,6 +335,7 @@ void *job_new(struct call *call, const void *args, const struct job_kind *kind, 
     *call->memory = (struct call_memory){0};
     jobs->json_bytes += job->memory.body_bytes;
     jobs->counts[kind->class]++;
+    api_set_busy(call->api, &job->busy, true);
     list_init(&job->node);
     list_append(&jobs->all, &job->node);
     /* A refusal spares the client a large body. A small one costs less than a second trip. */
@@ -369,7 +380,10 @@ void jobs_stop(struct jobs *jobs)
 
 bool jobs_free(struct jobs *jobs)
 {
-    if (jobs && !workers_free(jobs->workers))
+    if (!jobs)
+        return true;
+    bool gone = workers_free(jobs->workers);
+    if (!workers_free(jobs->own_workers) || !gone)
         return false;
     free(jobs);
     return true;

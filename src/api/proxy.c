@@ -36,6 +36,7 @@ static void on_reply_body(void *arg, const char *data, size_t len)
 {
     struct proxy *proxy = arg;
 
+    api_touch(proxy->call.api);
     http_write(proxy->call.request, &(struct buf){.data = (char *)data, .len = len});
     if (!http_writable(proxy->call.request))
         exchange_pause(proxy->exchange, true);
@@ -103,6 +104,7 @@ static size_t on_request_body(void *arg, const char *data, size_t len)
     const struct proxy *proxy = arg;
     size_t taken = 0;
 
+    api_touch(proxy->call.api);
     while (taken < len && exchange_writable(proxy->exchange)) {
         size_t part = min_of(len - taken, WRITE_BYTES);
         exchange_write(proxy->exchange, data + taken, part);

@@ -40,6 +40,7 @@ struct daemon {
     struct init init;
     struct v1_settings v1;
     struct opensandbox_settings opensandbox;
+    struct sandbox_name name;
     struct mount mounts[3];
     struct api api;
     struct http_server *server;
@@ -155,10 +156,12 @@ static int connect_jupyter(struct daemon *daemon, const struct options *options,
 }
 
 /* Whoever sets one of these relies on it. */
-static int refuse_missing_features(const struct options *options, struct error *err)
+static int refuse_missing_features(const struct options *options, bool has_token, struct error *err)
 {
     const char *lifecycle = getenv("OPENSANDBOX_LIFECYCLE");
 
+    if (options->init_auth && !has_token)
+        return error_invalid(err, "--init-auth needs --access-token");
     if (options->isolation_config)
         return error_invalid(err,
                              "--isolation-config: there are no isolated sessions; see --policy");
@@ -175,16 +178,17 @@ static int start(struct daemon *daemon, struct options *options, struct error *e
                             .origins = options->origins};
 
     if (secrets_take(options, &access.token, err) < 0 ||
-        refuse_missing_features(options, err) < 0 ||
+        refuse_missing_features(options, access.token.set, err) < 0 ||
         log_configure((int)options->log_level, options->log_file, err) < 0)
         return -1;
     hold_stop_signals(true);
     if (start_core(daemon, options, err) < 0 || connect_jupyter(daemon, options, err) < 0)
         return -1;
 
-    daemon->v1 = (struct v1_settings){&options->supervisor, &options->http};
+    daemon->v1 = (struct v1_settings){&options->supervisor, &options->http, options->state_dir};
     daemon->opensandbox.line_endings = (enum line_endings)options->line_endings;
     daemon->opensandbox.omit_exit_codes = options->sse_legacy_compat;
+    daemon->opensandbox.name = &daemon->name;
     daemon->opensandbox.ptys = ptys_new(options->supervisor.max_sessions);
     daemon->mounts[0] = (struct mount){&v1_dialect, &daemon->v1};
     daemon->mounts[1] = (struct mount){&opensandbox_dialect, &daemon->opensandbox};
@@ -199,13 +203,18 @@ static int start(struct daemon *daemon, struct options *options, struct error *e
                                .meter = &daemon->meter,
                                .jupyter = daemon->jupyter,
                                .access = access,
+                               .awaits_init = options->runtime_init,
+                               .init_needs_token = options->init_auth,
+                               .started_ms = clock_now_ms(),
+                               .active_ms = clock_now_ms(),
                                .mounts = daemon->mounts,
                                .mount_count = COUNT_OF(daemon->mounts)};
     struct http_service service = api_service(&daemon->api);
     daemon->server = http_server_new(daemon->base, &options->http, &service);
     if (!daemon->server || !daemon->opensandbox.ptys)
         return error_no_memory(err);
-    if (listeners_open(&daemon->listeners, options, access.token.set, daemon->server, err) < 0)
+    if (supervisor_make_id(daemon->api.instance_id, err) < 0 ||
+        listeners_open(&daemon->listeners, options, access.token.set, daemon->server, err) < 0)
         return -1;
     for (size_t i = 0; i < daemon->listeners.count; i++) {
         const struct listening *item = &daemon->listeners.items[i];

@@ -47,8 +47,7 @@ static const struct flag flags[] = {
      FLAG_SWITCH, AT(allow_unauthenticated)},
     {"allow-origin", "ORIGIN", "let web pages of this origin call, or * for all; repeatable",
      FLAG_LIST, AT(origins)},
-    {"state-dir", "D", "where large logs spill (default: a temporary folder)", FLAG_TEXT,
-     AT(state_dir)},
+    {"state-dir", "D", "where snapshots are kept and large logs spill", FLAG_TEXT, AT(state_dir)},
     {"policy", "FILE", "JSON with a user and confinement: a floor under every command", FLAG_TEXT,
      AT(policy)},
     {"cgroups", "auto|off", "whether limits may use cgroups (default auto)", FLAG_CHOICE,
@@ -66,6 +65,8 @@ static const struct flag flags[] = {
     {"log-file", "F", "append the log to this file, not to stderr", FLAG_TEXT, AT(log_file)},
     {"sse-legacy-compat", "", "leave exit_code out of OpenSandbox events", FLAG_SWITCH,
      AT(sse_legacy_compat)},
+    {"runtime-init", "", "serve nothing until POST /internal/init", FLAG_SWITCH, AT(runtime_init)},
+    {"init-auth", "", "even that first call needs the token", FLAG_SWITCH, AT(init_auth)},
     {"isolation-config", "F", "OpenSandbox's; refused", FLAG_TEXT, AT(isolation_config)},
     {"graceful-shutdown-timeout", "D", "OpenSandbox's; has no effect", FLAG_IGNORED_DURATION,
      .variable = "EXECD_API_GRACE_SHUTDOWN"},
@@ -133,6 +134,9 @@ static int set(struct options *options, const struct flag *flag, char *text, str
     void *slot = slot_of(options, flag);
     uint64_t number;
 
+    /* Scripts for OpenSandbox pass these from variables that may be unset. */
+    if (!*text && flag->variable)
+        return 0;
     if (!*text)
         return error_invalid(err, "the value is empty");
     switch (flag->type) {

@@ -26,7 +26,7 @@ struct options {
     char *jupyter_token; /* secrets_take moves it to the arena */
     uint64_t log_level;
     const char *log_file;
-    bool sse_legacy_compat;
+    bool sse_legacy_compat, runtime_init, init_auth;
     const char *isolation_config;
     const char *policy;
     uint64_t cgroups;

@@ -1,5 +1,9 @@
 #include "execd/fs/actor.h"
 
+#include <pthread.h>
+
+#define STACK_BYTES (512 * KIB)
+
 static int resolve(struct actor *actor, struct arena *arena, const struct policy *policy,
                    struct error *err)
 {
@@ -40,4 +44,43 @@ int actor_enter(struct actor *actor, struct arena *arena, const struct policy *p
 void actor_leave(struct actor *actor)
 {
     identity_return(&actor->loan);
+}
+
+struct errand {
+    const struct policy *policy;
+    int (*act)(void *arg, struct error *err);
+    void *arg;
+    struct error *err;
+    int result;
+};
+
+static void *run_errand(void *arg)
+{
+    struct errand *errand = arg;
+    scoped_arena struct arena arena = {0};
+    struct actor actor = {0};
+
+    if (actor_enter(&actor, &arena, errand->policy, errand->err) == 0)
+        errand->result = errand->act(errand->arg, errand->err);
+    actor_leave(&actor);
+    return NULL;
+}
+
+int actor_run_apart(const struct policy *policy, int (*act)(void *arg, struct error *err),
+                    void *arg, struct error *err)
+{
+    struct errand errand = {policy, act, arg, err, -1};
+    pthread_attr_t attributes;
+    pthread_t thread;
+
+    if (!policy_is_set(policy))
+        return act(arg, err);
+    (void)pthread_attr_init(&attributes);
+    (void)pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    int errnum = pthread_create(&thread, &attributes, run_errand, &errand);
+    (void)pthread_attr_destroy(&attributes);
+    if (errnum)
+        return error_errno(err, errnum, "start a thread");
+    (void)pthread_join(thread, NULL);
+    return errand.result;
 }

@@ -6,6 +6,7 @@
 #include <sys/xattr.h>
 
 #include "execd/base/fd.h"
+#include "execd/base/journal.h"
 #include "execd/fs/etag.h"
 #include "name_lock.h"
 
@@ -283,6 +284,9 @@ int draft_commit(struct draft *draft, struct error *err)
     for (int tries = 0; result > 0 && tries < COMMIT_TRIES; tries++)
         result = draft_lock(draft, err) < 0 ? -1 : try_commit(draft, err);
     name_lock_release(&draft->lock);
+    if (result == 0 && !draft->options.supplant)
+        journal_add("file.write", {"path", .text = draft->place.path},
+                    {"size_bytes", .number = (uint64_t)draft->place.info.st_size});
     return result > 0 ? fs_errno(err, EEXIST, "write %s", draft->place.path) : result;
 }
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "execd/base/journal.h"
 #include "execd/fs/reader.h"
 #include "execd/fs/remove.h"
 #include "name_lock.h"
@@ -242,6 +243,7 @@ int move_place(const struct fs *fs, const struct place *from, struct place *to, 
     if ((overwrite ? renameat : rename_exclusive)(from->dir, from->name, to->dir, to->name) < 0 &&
         (errno == EXDEV ? move_by_copy(&move, err) : failed(&move, errno, err)) < 0)
         return -1;
+    journal_add("file.move", {"from", .text = from->path}, {"path", .text = to->path});
     if (place_refresh(to, err) < 0)
         return -1;
     /* Somebody has moved it on already. */

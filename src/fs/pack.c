@@ -3,6 +3,8 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <stdio.h>
+#include <string.h>
 #include <zlib.h>
 
 #include "execd/fs/names.h"
@@ -12,6 +14,7 @@
 #define READ_BYTES (64 * KIB)
 #define GZIP_WINDOW (16 + MAX_WBITS)
 #define GZIP_MEMORY 8
+#define TAR_BLOCK_BYTES ((size_t)512)
 
 struct pack {
     struct walk walk;
@@ -20,6 +23,8 @@ struct pack {
     struct archive *archive;
     struct archive_entry *entry;
     bool gzip, abandoned;
+    const struct stat *spared; /* only if it is exact */
+    uint64_t members;
     z_stream deflater;
     struct buf *out;
     char block[READ_BYTES];
@@ -85,6 +90,36 @@ static int failed(const struct pack *pack, struct error *err)
                      cause ? cause : "out of memory");
 }
 
+/* A pax header. libarchive's own would recode names, which are bytes here. */
+static int add_exact_time(struct pack *pack, struct timespec time)
+{
+    enum {
+        MODE = 100,
+        SIZE = 124,
+        SUM = 148,
+        TYPE = 156,
+        MAGIC = 257
+    };
+    char blocks[2 * TAR_BLOCK_BYTES] = "PaxHeader", value[48];
+    unsigned sum = 0;
+    /* The record's length counts its own two digits. */
+    int len = 2 + snprintf(value, sizeof value, " mtime=%lld.%09ld\n", (long long)time.tv_sec,
+                           time.tv_nsec);
+
+    (void)snprintf(blocks + TAR_BLOCK_BYTES, TAR_BLOCK_BYTES, "%d%s", len, value);
+    (void)stpcpy(blocks + MODE, "0000644");
+    (void)snprintf(blocks + SIZE, 12, "%011o", (unsigned)len & 0xFF);
+    memset(blocks + SUM, ' ', 8);
+    blocks[TYPE] = 'x';
+    (void)stpcpy(stpcpy(blocks + MAGIC, "ustar") + 1, "00");
+    for (size_t i = 0; i < TAR_BLOCK_BYTES; i++)
+        sum += (unsigned char)blocks[i];
+    (void)snprintf(blocks + SUM, 7, "%06o", sum & 0xFFFF);
+    if (archive_write_finish_entry(pack->archive) < ARCHIVE_WARN)
+        return -1;
+    return on_write(pack->archive, pack, blocks, sizeof blocks) < 0 ? -1 : 0;
+}
+
 static int add_header(struct pack *pack, const struct member *member, struct error *err)
 {
     struct archive_entry *entry = archive_entry_clear(pack->entry);
@@ -103,6 +138,10 @@ static int add_header(struct pack *pack, const struct member *member, struct err
     if (member->same_as)
         archive_entry_set_hardlink(entry, member->same_as);
     pack->unread = member->size;
+    pack->members++;
+    if (pack->spared && member->modified.tv_nsec && member->modified.tv_sec >= 0 &&
+        add_exact_time(pack, member->modified) < 0)
+        return failed(pack, err);
     return archive_write_header(pack->archive, entry) < ARCHIVE_WARN ? failed(pack, err) : 1;
 }
 
@@ -119,6 +158,25 @@ static int add_block(struct pack *pack, struct error *err)
                          pack->walk.path);
     pack->unread -= wanted;
     return archive_write_data(pack->archive, pack->block, wanted) < 0 ? failed(pack, err) : 1;
+}
+
+int pack_exactly(struct pack *pack, const struct stat *spared, struct error *err)
+{
+    const struct trail_step *root = trail_frame(&pack->walk.trail, 0);
+    struct stat info;
+
+    pack->spared = spared;
+    pack->walk.path = ".";
+    if (fstat(root->fd, &info) < 0)
+        return fs_errno(err, errno, "read the folder");
+    struct member member = {
+        ".", S_IFDIR, {info.st_uid, info.st_gid, info.st_mode & 07777}, .modified = info.st_mtim};
+    return add_header(pack, &member, err);
+}
+
+uint64_t pack_members(const struct pack *pack)
+{
+    return pack->members;
 }
 
 int pack_next(struct pack *pack, struct error *err)
@@ -138,6 +196,10 @@ int pack_next(struct pack *pack, struct error *err)
     int found = event == WALK_ENTRY ? member_read(&pack->source, &pack->walk, &member, err) : 0;
     if (event < 0 || found < 0)
         return -1;
+    if (found && pack->spared && same_file(&pack->source.info, pack->spared)) {
+        walk_skip(&pack->walk);
+        return 1;
+    }
     /* tar has no way to hold a socket. */
     return found && member.type != S_IFSOCK ? add_header(pack, &member, err) : 1;
 }

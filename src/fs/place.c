@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "execd/base/journal.h"
+
 bool same_file(const struct stat *a, const struct stat *b)
 {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
@@ -284,6 +286,8 @@ int place_make_folder(const struct fs *fs, struct place *place, struct attribute
     }
     if (!place->exists || !S_ISDIR(place->info.st_mode))
         return fs_errno(err, place->exists ? EEXIST : ENOENT, "mkdir %s", place->path);
+    if (made)
+        journal_add("file.mkdir", {"path", .text = place->path});
     return made;
 }
 
@@ -295,5 +299,6 @@ int place_set_attributes(const struct fs *fs, struct place *place, struct attrib
     scoped_fd int fd = attributes_open(place->dir, place->name);
     if (fd < 0 || attributes_set(fd, attributes) < 0 || fstat(fd, &place->info) < 0)
         return fs_errno(err, errno, "change the mode or owner of %s", place->path);
+    journal_add("file.attributes", {"path", .text = place->path});
     return 0;
 }

@@ -45,7 +45,8 @@ int plant_open(struct plant *plant, const struct fs *fs, int root, struct error 
 {
     int fd = fcntl(root, F_DUPFD_CLOEXEC, 0);
 
-    *plant = (struct plant){.fs = fs, .root = root, .trail.frame_size = sizeof(struct level)};
+    *plant = (struct plant){
+        .fs = fs, .root = root, .file = -1, .trail.frame_size = sizeof(struct level)};
     plant->began = time(NULL) - 1;
     return fd < 0 ? error_errno(err, errno, "open the folder") : push(plant, fd, err);
 }
@@ -248,6 +249,12 @@ int plant_add(struct plant *plant, const struct member *member, struct error *er
         return add_special(plant, &place, member, err);
     if (place.exists && S_ISDIR(place.info.st_mode) && clear(&place) < 0)
         return failed(plant, errno, err);
+    if (plant->hasty && (S_ISDIR(place.info.st_mode) || clear(&place) == 0) &&
+        (plant->file =
+             openat(place.dir, place.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) >= 0)
+        return 1;
+    if (plant->hasty && place_refresh(&place, err) < 0)
+        return -1;
     struct draft_options options = {member->attributes, 0600, .supplant = true,
                                     .modified = member->modified};
     return draft_open(&plant->draft, plant->fs, &place, &options, err) < 0 ? -1 : 1;

@@ -11,6 +11,8 @@
 struct plant {
     struct draft draft; /* of a regular file: the caller fills and commits it */
 
+    bool hasty;     /* a regular file is made under its own name where it can be, as `file` */
+    int file;       /* or -1; the caller takes it */
     bool exclusive; /* a name in use is an error */
 
     /* Private. */

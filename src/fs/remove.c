@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 
+#include "execd/base/journal.h"
 #include "execd/fs/etag.h"
 #include "execd/fs/walk.h"
 #include "name_lock.h"
 
-/* Go's module cache and unpacked archives have folders that their owner cannot write. */
-static void open_up(int dir, const char *name)
+void folder_open_up(int dir, const char *name)
 {
     scoped_fd int fd = attributes_open(dir, name);
     struct stat info;
@@ -30,12 +30,12 @@ int remove_tree(const struct fs *fs, int dir, const char *name, const char *path
     /* A folder that could not go even when empty is left whole. A mount point is emptied. */
     if (errno != ENOTEMPTY && errno != EEXIST && errno != EBUSY)
         return fs_errno(err, errno, "remove %s", path);
-    open_up(dir, name);
+    folder_open_up(dir, name);
     if (walk_open_at(&walk, fs, dir, name, path, &all, err) < 0)
         return -1;
     while ((event = walk_next(&walk, err)) > 0) {
         if (event == WALK_ENTRY && walk.type == DT_DIR)
-            open_up(walk.dir, walk.name);
+            folder_open_up(walk.dir, walk.name);
         else if (event != WALK_PASSED &&
                  unlinkat(walk.dir, walk.name, event == WALK_LEFT ? AT_REMOVEDIR : 0) < 0 &&
                  errno != ENOENT)
@@ -52,10 +52,13 @@ int remove_place(const struct fs *fs, const struct place *place, bool recursive,
 
     if (place_may_unlink(fs, place, err) < 0)
         return -1;
-    if (is_dir && recursive)
-        return remove_tree(fs, place->dir, place->name, place->path, err);
-    if (unlinkat(place->dir, place->name, is_dir ? AT_REMOVEDIR : 0) < 0)
+    if (is_dir && recursive) {
+        if (remove_tree(fs, place->dir, place->name, place->path, err) < 0)
+            return -1;
+    } else if (unlinkat(place->dir, place->name, is_dir ? AT_REMOVEDIR : 0) < 0) {
         return fs_errno(err, errno, "remove %s", place->path);
+    }
+    journal_add("file.delete", {"path", .text = place->path});
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <event2/event.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <string.h>
 #include <sys/ioctl.h>
 
 #include "execd/base/buf.h"

@@ -161,6 +161,19 @@ void http_server_drain(struct http_server *server)
     }
 }
 
+void http_close_others(struct http_request *request)
+{
+    struct conn *own = conn_of(request);
+    const struct list *lists[] = {&own->server->idle, &own->server->busy};
+
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        list_each (node, lists[i]) {
+            if (node != &own->node)
+                conn_kill(container_of(node, struct conn, node));
+        }
+    }
+}
+
 bool http_server_idle(const struct http_server *server)
 {
     return list_empty(&server->busy);

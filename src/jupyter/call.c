@@ -93,9 +93,9 @@ static int read_reply(struct server_call *call, cJSON **reply, struct error *err
     if (call->status == 404 && strcmp(call->request.method, "DELETE") == 0)
         return 0;
     if (call->status >= 300 || (call->reply.len && !parsed))
-        return error_set(err, ERROR_INTERNAL, "Jupyter answered %s with status %d: %.300s",
-                         call->request.path, call->status,
-                         parsed ? text_at(*reply, "message") : "no JSON");
+        return error_set(err, call->status == 404 ? ERROR_NOT_FOUND : ERROR_INTERNAL,
+                         "Jupyter answered %s with status %d: %.300s", call->request.path,
+                         call->status, parsed ? text_at(*reply, "message") : "no JSON");
     return 0;
 }
 

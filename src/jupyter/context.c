@@ -31,6 +31,8 @@ static void end_opening(struct code_context *context, const struct error *err)
         list_append(&waits, node);
     if (err)
         context_free(context);
+    else if (context->doomed)
+        (void)context_delete(context, NULL, &(struct error){0});
     while (!list_empty(&waits)) {
         struct jupyter_wait *wait = container_of(waits.next, struct jupyter_wait, node);
         list_remove(&wait->node);
@@ -234,5 +236,17 @@ int context_delete(struct code_context *context, struct jupyter_wait *wait, stru
     if (server_call(context->jupyter, &request, err) < 0)
         return -1;
     context_free(context);
+    return 0;
+}
+
+int context_delete_all(struct jupyter *jupyter, struct jupyter_wait *wait, struct error *err)
+{
+    list_each (node, &jupyter->contexts) {
+        struct code_context *context = container_of(node, struct code_context, node);
+        context->doomed = true;
+        context->shared = false;
+        if (*context->record.id && context_delete(context, wait, err) < 0)
+            return -1;
+    }
     return 0;
 }

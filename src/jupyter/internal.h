@@ -22,7 +22,7 @@ struct code_context {
     struct list node, waits;
     char kernel_id[CONTEXT_ID_SIZE];
     char *cwd;
-    bool shared, in_cwd;
+    bool shared, doomed;
     struct code_run *run;
 };
 
@@ -60,7 +60,7 @@ void context_free(struct code_context *context);
 int context_signal(struct code_context *context, struct jupyter_wait *wait, struct error *err);
 
 /* run.c */
-/* Whether the run has taken the interrupt upon itself, because its code has not begun. */
+/* Whether the run has taken the interrupt upon itself, because its code has not been sent. */
 bool run_defers_interrupt(struct code_run *run);
 void run_finish(struct code_run *run, const char *name, const char *why);
 void runs_free(struct jupyter *jupyter);

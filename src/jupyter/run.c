@@ -6,6 +6,7 @@
 
 #include "execd/base/clock.h"
 #include "execd/base/codec.h"
+#include "execd/base/journal.h"
 #include "execd/base/json_writer.h"
 #include "execd/base/random.h"
 #include "execd/http/websocket_client.h"
@@ -16,7 +17,12 @@
 /* The reply and the idle status travel apart, and an interrupt at a bad moment loses the reply. */
 #define REPLY_AFTER_IDLE_MS 2000
 
+/* A kernel that the server has been told to kill goes without a word. */
+#define LOOK_AFTER_MS 3000
+
 struct code_run {
+    struct jupyter *jupyter;
+    struct jupyter_wait look;
     struct list node;
     struct code_context *context;           /* until it has finished */
     const struct code_run_handler *handler; /* or NULL */
@@ -27,7 +33,7 @@ struct code_run {
     char id[33];
     struct buf request;
     cJSON *reply;
-    bool begun, idle, failed, owes_interrupt;
+    bool heard, begun, idle, failed, owes_interrupt;
     const char *name; /* of the failure that has ended it */
     struct error why;
 };
@@ -35,6 +41,7 @@ struct code_run {
 static void run_free(struct code_run *run)
 {
     list_remove(&run->node);
+    jupyter_cancel(run->jupyter, &run->look);
     websocket_client_free(run->client);
     event_drop(&run->timer);
     buf_done(&run->request);
@@ -47,11 +54,26 @@ void run_finish(struct code_run *run, const char *name, const char *why)
     if (!run->context)
         return;
     run->context->run = NULL;
-    run->context->in_cwd &= !name || strcmp(name, "KernelDied") != 0;
     run->context = NULL;
     run->name = name;
     error_record(&run->why, ERROR_INTERNAL, "%s", name ? why : "");
     timer_after(run->timer, 0);
+}
+
+static void lose_kernel(struct code_run *run)
+{
+    struct code_context *context = run->context;
+
+    run_finish(run, "KernelDied", "Jupyter no longer has the kernel, so the context is gone");
+    if (context)
+        context_free(context);
+}
+
+static void on_looked(struct jupyter_wait *wait)
+{
+    if (wait->failed && wait->error.code == ERROR_NOT_FOUND)
+        lose_kernel(container_of(wait, struct code_run, look));
+    wait->failed = false;
 }
 
 static void on_timer(int fd, short what, void *arg)
@@ -60,8 +82,16 @@ static void on_timer(int fd, short what, void *arg)
     (void)fd;
     (void)what;
 
+    if (run->context && run->heard && !run->idle) {
+        struct call_request request = {"GET", "/api/kernels/", run->context->kernel_id,
+                                       .wait = &run->look};
+        if (!run->look.pending)
+            (void)server_call(run->jupyter, &request, &(struct error){0});
+        timer_after(run->timer, LOOK_AFTER_MS);
+        return;
+    }
     run_finish(run, run->idle ? NULL : "KernelAcknowledgmentTimeout",
-               "the kernel has not taken up the code within a minute");
+               "the kernel has not taken up the code within a minute, and may still run it");
     if (run->socket)
         websocket_close(run->socket, CLOSE_NORMAL, "");
     if (run->handler)
@@ -99,17 +129,17 @@ static void enter_cwd(struct code_run *run)
     scoped_buf struct buf request = {0};
     char id[sizeof run->id + 4];
 
-    if (!context->cwd || context->in_cwd || strcasecmp(context->record.language, "python") != 0)
+    if (!context->cwd || strcasecmp(context->record.language, "python") != 0)
         return;
-    /* Python reads a JSON string as one of its own. */
-    buf_add_string(&code, "__import__('os').chdir( ");
+    /* Once in each life of the kernel. Python reads a JSON string as one of its own. */
+    buf_add_string(&code, "hasattr(__import__('sys'), '_execd_cwd') or "
+                          "setattr(__import__('sys'), '_execd_cwd', __import__('os').chdir( ");
     json_string(&code, NULL, context->cwd);
-    buf_add_char(&code, ')');
+    buf_add_string(&code, "))");
     (void)stpcpy(stpcpy(id, run->id), "-cwd");
     write_request(&request, run->id, id, (struct bytes){code.data, code.len});
     request.failed |= code.failed;
     websocket_send(run->socket, OPCODE_TEXT, &request);
-    context->in_cwd = true;
 }
 
 static void on_writable(void *arg, struct websocket *socket)
@@ -146,8 +176,9 @@ static void take_own(struct code_run *run, const char *type, const cJSON *conten
         run->idle = true;
         timer_after(run->timer, REPLY_AFTER_IDLE_MS);
     }
+    run->heard = true;
     if (!run->idle)
-        (void)event_del(run->timer);
+        timer_after(run->timer, LOOK_AFTER_MS);
     if (run->begun && run->owes_interrupt)
         run->owes_interrupt = context_signal(run->context, NULL, &ignored) < 0;
     if (!run->idle || !run->reply)
@@ -179,8 +210,9 @@ static void on_message(void *arg, struct websocket *socket, const struct websock
     const char *type = text_at(cJSON_GetObjectItemCaseSensitive(message, "header"), "msg_type");
     cJSON *content = cJSON_GetObjectItemCaseSensitive(message, "content");
     const char *state = strcmp(type, "status") == 0 ? text_at(content, "execution_state") : "";
-    /* These two are the server's own, and answer no request. */
-    if (strcmp(state, "restarting") == 0 || strcmp(state, "dead") == 0)
+    /* These answer no request. */
+    if (strcmp(state, "restarting") == 0 || strcmp(state, "dead") == 0 ||
+        (run->heard && strcmp(state, "starting") == 0))
         run_finish(run, "KernelDied", "the kernel has died, and the context's state with it");
     else if (strcmp(text_at(cJSON_GetObjectItemCaseSensitive(message, "parent_header"), "msg_id"),
                     run->id) == 0)
@@ -189,15 +221,10 @@ static void on_message(void *arg, struct websocket *socket, const struct websock
 
 static void on_end(void *arg, unsigned code, const struct error *err)
 {
-    struct code_run *run = arg;
-    struct code_context *context = run->context;
     (void)code;
-
-    if (context && err && err->code == ERROR_NOT_FOUND) {
-        run_finish(run, "KernelDied", "Jupyter no longer has the kernel, so the context is gone");
-        context_free(context);
-    }
-    run_finish(run, "KernelConnectionLost", err ? err->message : "Jupyter closed the connection");
+    if (err && err->code == ERROR_NOT_FOUND)
+        lose_kernel(arg);
+    run_finish(arg, "KernelConnectionLost", err ? err->message : "Jupyter closed the connection");
 }
 
 static int dial(struct code_run *run, struct bytes code, struct error *err)
@@ -232,7 +259,9 @@ int code_run_start(struct code_context *context, struct bytes code,
     struct code_run *run = malloc(sizeof *run);
     if (!run)
         return error_no_memory(err);
-    *run = (struct code_run){.context = context,
+    *run = (struct code_run){.jupyter = context->jupyter,
+                             .look.on_done = on_looked,
+                             .context = context,
                              .handler = handler,
                              .arg = arg,
                              .timer = evtimer_new(context->jupyter->base, on_timer, run)};
@@ -243,6 +272,8 @@ int code_run_start(struct code_context *context, struct bytes code,
         return -1;
     }
     *started = context->run = run;
+    journal_add("code.run", {"id", .text = context->record.id},
+                {"language", .text = context->record.language});
     return 0;
 }
 
@@ -257,13 +288,13 @@ void code_run_leave(struct code_run *run)
     code_run_pause(run, false);
 }
 
-/* A kernel that is not running code ignores an interrupt. */
+/* A kernel that has not reached the code yet ignores an interrupt, so it gets another then. */
 bool run_defers_interrupt(struct code_run *run)
 {
     if (!run->socket)
         run_finish(run, "KeyboardInterrupt", "interrupted before the code was sent");
     run->owes_interrupt = !run->begun;
-    return !run->begun;
+    return !run->socket;
 }
 
 void runs_free(struct jupyter *jupyter)

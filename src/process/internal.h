@@ -17,7 +17,9 @@ struct supervisor {
     struct arena arena;
     struct confiner *confiner;
     /* What every command inherits from the daemon as it was started. */
-    struct strings env;
+    struct strings own_env;
+    struct strings env; /* with what has been configured since */
+    struct arena env_arena;
     struct rlimit open_files;
     supervisor_child_fn *on_other_child;
     void *other_child_arg;
@@ -31,6 +33,8 @@ struct supervisor {
     struct process **by_start; /* every record, by serial */
     size_t count, capacity;
     uint64_t last_serial;
+    uint64_t reset_serial; /* the records up to this one go with their trees */
+    uint64_t output_ms;
 
     struct list live;
     struct list delivered, undelivered; /* finished, oldest first */
@@ -129,7 +133,6 @@ void process_unref(struct process *process);
 void process_leader_reaped(struct process *process, int status);
 
 /* supervisor.c */
-int supervisor_make_id(char id[PROCESS_ID_MAX + 1], struct error *err);
 /* Starts a checked spec whose id is free. `session` may be NULL. */
 int supervisor_add(struct supervisor *supervisor, const struct process_spec *spec,
                    struct session *session, struct process **process, struct error *err);

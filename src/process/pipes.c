@@ -90,7 +90,7 @@ static size_t read_output(struct pipes *pipes, int end, size_t limit)
     output_log_append(pipes->log, end == PIPE_STDOUT ? STREAM_STDOUT : STREAM_STDERR, chunk,
                       (size_t)got);
     output_log_trim(pipes->log);
-    pipes->quiet_since_ms = clock_now_ms();
+    *pipes->output_ms = pipes->quiet_since_ms = clock_now_ms();
     return (size_t)got;
 }
 

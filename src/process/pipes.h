@@ -10,6 +10,7 @@ struct event_base;
 struct pipes {
     struct output_log *log; /* borrowed */
     void (*on_change)(struct pipes *pipes);
+    uint64_t *output_ms; /* its owner's to set: where the time of the last output goes */
     int fds[PIPE_COUNT];
     struct event *events[PIPE_COUNT];
     bool enlarged[STREAM_COUNT];

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "execd/base/clock.h"
+#include "execd/base/journal.h"
 #include "execd/base/log.h"
 #include "session_internal.h"
 #include "terminal.h"
@@ -237,6 +238,10 @@ static void mark_running(struct process *process)
 {
     process->record.state = PROCESS_RUNNING;
     log_event("process.start", "id=%s pid=%d", process->record.id, process->record.pid);
+    if (!opens_session(process))
+        journal_add("process.start", {"id", .text = process->record.id},
+                    {"pid", .number = (uint64_t)process->record.pid},
+                    {process->record.session ? "session" : NULL, .text = process->record.session});
 }
 
 static void end_leader(struct process *process, int status)
@@ -274,6 +279,13 @@ static void settle(struct process *process)
         log_event("process.exit", "id=%s reason=%s exit_code=%d duration_ms=%" PRIu64, record->id,
                   exit_reason_name(record->reason), record->exit_code,
                   process_duration_ms(process));
+        if (!opens_session(process))
+            journal_add("process.exit", {"id", .text = record->id},
+                        {"reason", .text = exit_reason_name(record->reason)},
+                        {"duration_ms", .number = process_duration_ms(process)},
+                        {"cpu_ms", .number = record->usage.cpu_ms},
+                        {record->exit_code < 0 ? NULL : "exit_code",
+                         .number = (uint64_t)record->exit_code});
         run_end(process->run);
     }
     process_arm_timer(process);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "execd/base/env.h"
+#include "execd/base/journal.h"
 #include "execd/base/log.h"
 #include "session_internal.h"
 #include "terminal.h"
@@ -154,8 +155,10 @@ void run_end(struct run *run)
     if (run->state_fd >= 0 && ftruncate(run->state_fd, 0) < 0)
         log_event("session.state_kept_open", "id=%s", record->id);
     leave_queue(run);
-    if (run->opening && record->state_saved)
+    if (run->opening && record->state_saved) {
         log_event("session.create", "id=%s", record->session);
-    else if (run->opening)
+        journal_add("session.create", {"id", .text = record->session});
+    } else if (run->opening) {
         (void)session_close(run->session, true);
+    }
 }

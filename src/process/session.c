@@ -4,6 +4,7 @@
 
 #include "execd/base/clock.h"
 #include "execd/base/env.h"
+#include "execd/base/journal.h"
 #include "execd/base/log.h"
 #include "session_internal.h"
 
@@ -180,8 +181,10 @@ uint64_t session_close(struct session *session, bool kill_all)
 
     if (list_empty(&session->node))
         return mark;
-    if (session->state.shell && !supervisor->stopping)
+    if (session->state.shell && !supervisor->stopping) {
         log_event("session.delete", "id=%s", session->spec.id);
+        journal_add("session.delete", {"id", .text = session->spec.id});
+    }
     list_remove(&session->node);
     supervisor->session_count--;
     list_each (node, &supervisor->live) {

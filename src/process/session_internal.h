@@ -29,6 +29,11 @@ struct run {
     struct error state_error;
 };
 
+static inline bool opens_session(const struct process *process)
+{
+    return process->run && process->run->opening;
+}
+
 /* session.c */
 void session_unref(struct session *session);
 void sessions_close_all(struct supervisor *supervisor);

@@ -82,6 +82,7 @@ static int set_up(struct process *process, const struct process_spec *spec, stru
     process->timer = evtimer_new(supervisor->base, process_on_timer, process);
     if (pipes_init(&process->pipes, process->log, spec, process_on_pipes_changed, err) < 0)
         return -1;
+    process->pipes.output_ms = &supervisor->output_ms;
     if (!process->log || !process->timer || !arena_keep(&process->arena, &record->command) ||
         !arena_keep_strings(&process->arena, &record->argv))
         return error_no_memory(err);

@@ -1,7 +1,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "execd/base/clock.h"
 #include "execd/base/codec.h"
+#include "execd/base/env.h"
 #include "execd/base/random.h"
 #include "session_internal.h"
 
@@ -56,11 +58,6 @@ static size_t index_after(const struct supervisor *supervisor, uint64_t serial)
             high = middle;
     }
     return low;
-}
-
-static bool opens_session(const struct process *process)
-{
-    return process->run && process->run->opening;
 }
 
 struct process *supervisor_next(const struct supervisor *supervisor, uint64_t *position)
@@ -136,7 +133,7 @@ void supervisor_review(struct process *process)
     if (process->record.tree_alive || process->stage == STAGE_FORGOTTEN)
         return;
     if ((process->record.state == PROCESS_FAILED && !process->keep_failure) ||
-        opens_session(process)) {
+        opens_session(process) || process->serial <= supervisor->reset_serial) {
         supervisor_forget(supervisor, process);
         return;
     }
@@ -193,7 +190,7 @@ int supervisor_make_id(char id[PROCESS_ID_MAX + 1], struct error *err)
 {
     unsigned char random[RANDOM_ID_BYTES];
 
-    if (random_fill(random, sizeof random, err) < 0)
+    if (random_id(random, sizeof random, err) < 0)
         return -1;
     hex_encode(id, random, sizeof random);
     return 0;
@@ -260,6 +257,41 @@ int supervisor_start(struct supervisor *supervisor, const struct process_spec *s
     return 0;
 }
 
+uint64_t supervisor_running(const struct supervisor *supervisor)
+{
+    return supervisor->live_count;
+}
+
+uint64_t supervisor_output_ms(const struct supervisor *supervisor)
+{
+    return supervisor->output_ms;
+}
+
+int supervisor_set_env(struct supervisor *supervisor, struct strings env, struct error *err)
+{
+    scoped_arena struct arena arena = {0};
+    struct strings layers[] = {supervisor->own_env, env}, merged;
+
+    if (strings_bytes(env) > SUPERVISOR_MAX_ENV_BYTES)
+        return error_set(err, ERROR_TOO_LARGE, "the environment is larger than %zu bytes",
+                         SUPERVISOR_MAX_ENV_BYTES);
+    /* One that the kernel refuses would keep every command from starting. */
+    for (size_t i = 0; i < env.count; i++) {
+        if (strlen(env.items[i]) >= MAX_ARGUMENT_BYTES)
+            return error_set(err, ERROR_TOO_LARGE, "a variable is larger than %zu bytes",
+                             MAX_ARGUMENT_BYTES);
+    }
+    if (!arena_keep_strings(&arena, &layers[1]))
+        return error_no_memory(err);
+    if (env_merge(&arena, layers, COUNT_OF(layers), &merged, err) < 0)
+        return -1;
+    struct arena old = supervisor->env_arena;
+    supervisor->env_arena = arena;
+    supervisor->env = merged;
+    arena = old;
+    return 0;
+}
+
 struct strings supervisor_env(const struct supervisor *supervisor)
 {
     return supervisor->env;
@@ -310,6 +342,8 @@ static void inherit(struct supervisor *supervisor)
     supervisor->env.items = (const char **)environ;
     while (environ[supervisor->env.count])
         supervisor->env.count++;
+    supervisor->own_env = supervisor->env;
+    supervisor->output_ms = clock_now_ms();
     (void)getrlimit(RLIMIT_NOFILE, open_files);
     (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){open_files->rlim_max, open_files->rlim_max});
 }
@@ -353,6 +387,7 @@ void supervisor_free(struct supervisor *supervisor)
     keeper_pool_free(supervisor->keepers);
     log_store_free(supervisor->logs);
     log_store_free(supervisor->scratch);
+    arena_done(&supervisor->env_arena);
     arena_done(&supervisor->arena);
     free(supervisor->by_start);
     free(supervisor);

@@ -125,12 +125,20 @@ def test_kernel_that_dies_or_is_taken_away(daemon, server):
     assert (events[0]["text"] != name, results(events)[0]["text"]) == (True, "1")
 
 
-def test_server_that_starts_late_under_a_path_and_then_goes(start, tmp_path):
+def test_kernel_that_is_killed_through_jupyter_while_it_runs(daemon, server):
+    events = begin(daemon, f"import signal; signal.signal(2, signal.SIG_IGN); {SLEEP}")
+    name = next(events)["text"]
+    take_until(events, "up\n")
+    assert server.delete(f"/api/sessions/{name}", checked=False).status == 204
+    assert errors(events) in (["KernelDied"], ["KernelConnectionLost"])
+
+
+def test_server_that_starts_late_under_a_path_and_then_goes(start, shared):
     with reserved_port() as port:
-        env = {**jupyter_env(tmp_path, port), "JUPYTER_TOKEN": ""}
+        env = {**jupyter_env(shared, port), "JUPYTER_TOKEN": ""}
         daemon = start("-jupyter-host", f"http://localhost:{port}/base/", env=env)
         waiting = daemon.send("POST", "/code", {"code": SLEEP, "context": PYTHON})
-        with jupyter(tmp_path, port, "--ServerApp.base_url=/base") as process:
+        with jupyter(shared, port, "--ServerApp.base_url=/base") as process:
             events = Reply(waiting, "POST", "/code", True).events()
             take_until(events, "up\n")
             process.terminate()
@@ -185,3 +193,10 @@ def test_refusals(start, jupyter_server, tmp_path):
         plain.post("/code", {"code": code}).error(400, "INVALID_REQUEST_BODY")
     assert plain.get("/code/contexts").json() == []
     plain.delete("/code", id="none").error(500, "RUNTIME_ERROR")
+
+
+def test_reset_deletes_the_contexts_and_their_kernels(daemon, server):
+    name = run(daemon, "x = 1")[0]["text"]
+    daemon.post("/v1/reset").bytes(204)
+    assert daemon.get("/code/contexts").json() == []
+    assert server.get(f"/api/sessions/{name}", checked=False).status == 404

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.root
 @pytest.fixture
 def shell(start, public_binary):
     wrapper = [*in_mount_namespace("mount -t tmpfs none /tmp"), *in_network_namespace()]
-    daemon = start(wrapper=wrapper, listen=(), binary=public_binary)
+    daemon = start("--state-dir=/tmp/state", wrapper=wrapper, listen=(), binary=public_binary)
 
     def run(line):
         strict = 'curl() { command curl -sS --fail-with-body --noproxy "*" "$@"; }; '
@@ -58,6 +58,21 @@ def test_ports_page(shell):
     outputs = [shell(line) for line in examples((ROOT / "docs/ports.md").read_text())]
     assert json.loads(outputs[1])["ready"]
     assert outputs[-1].startswith(b"root:")
+
+
+def test_snapshots_page(shell):
+    outputs = [shell(line) for line in examples((ROOT / "docs/snapshots.md").read_text())]
+    assert outputs[-1] == b"before"
+
+
+def test_control_plane_guide(shell):
+    lines = examples((ROOT / "docs/control-plane.md").read_text())
+    _, started, resumed, _, _, status, history = map(shell, lines)
+    assert json.loads(started)["stdout"].startswith("one\n")
+    assert json.loads(resumed.splitlines()[0])["text"] == "two\n"
+    assert json.loads(status)["running"] == 0
+    types = [json.loads(line)["type"] for line in history.splitlines()]
+    assert types == ["process.start", "process.exit", "sandbox.reset", "config.update"]
 
 
 def test_files_page(shell):

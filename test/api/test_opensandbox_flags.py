@@ -11,7 +11,15 @@ def init(*flags, script="true", env=None):
 
 def test_those_without_effect_are_taken(start):
     flags = ["-graceful-shutdown-timeout=1m30.5s", "--jupyter-idle-poll-interval", "0"]
-    flags += ["-jupyter-reply-finalize-timeout", "200µs", "-log-level=7", "tail", "-f", "/dev/null"]
+    flags += [
+        "-jupyter-reply-finalize-timeout",
+        "200µs",
+        "--jupyter-host=",
+        "-log-level=7",
+        "tail",
+        "-f",
+        "/dev/null",
+    ]
     assert start(*flags, env={"EXECD_API_GRACE_SHUTDOWN": "3s", "EXECD_INIT": "1"}).run("true")[
         "success"
     ]

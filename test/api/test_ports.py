@@ -157,13 +157,13 @@ def test_http_path_waits_for_a_reply_below_500(daemon, port):
 
 def test_probe_that_hangs_is_tried_again_and_its_connection_is_not_kept(daemon, port):
     reply = waiting(daemon, port, http_path="/")
-    with socket.create_server(("127.0.0.1", port), reuse_port=True) as server:
-        with server.accept()[0], server.accept()[0] as second:
-            second.recv(999)
-            second.sendall(b"HTTP/1.1 204 OK\r\n\r\n")
-            assert reply().json()["ready"]
-            daemon.send("POST", f"/proxy/{port}")
-            assert second.recv(999) == b""
+    server = socket.create_server(("127.0.0.1", port), reuse_port=True)
+    with server, server.accept()[0], server.accept()[0] as second:
+        second.recv(999)
+        second.sendall(b"HTTP/1.1 204 OK\r\n\r\n")
+        assert reply().json()["ready"]
+        daemon.send("POST", f"/proxy/{port}")
+        assert second.recv(999) == b""
 
 
 def test_process_id_ignores_a_stranger_and_fails_with_its_tree(daemon, port, gate):

@@ -144,7 +144,8 @@ def test_pages_are_kept_out_and_an_allowed_one_gets_one_rule(start, service):
     [
         (
             "GET",
-            b"302 Over There\r\nLocation: /b\r\nSet-Cookie: a\r\nSet-Cookie: b\r\nContent-Length: 0\r\n\r\n",
+            b"302 Over There\r\nLocation: /b\r\nSet-Cookie: a\r\nSet-Cookie: b\r\n"
+            b"Content-Length: 0\r\n\r\n",
         ),
         ("HEAD", b"200 OK\r\nDate: then\r\nContent-Length: 12345\r\n\r\n"),
         ("HEAD", b"200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"),

@@ -10,7 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from files import files
+from files import files, snapshots
 from ports import ports, proxy
 from report import CURL, compare, missed, row, timed_ms
 from support.daemon import Daemon, environment
@@ -140,12 +140,13 @@ def main():
             "idle": wake_ups,
             "ports": ports,
             "proxy": lambda daemon: proxy(daemon, Path(folder) / "proxy"),
+            "snapshots": lambda daemon: snapshots(daemon, Path(folder) / "snapshots"),
             "files": lambda daemon: files(daemon, Path(folder) / "files"),
         }
         if unknown := set(sys.argv[2:]) - set(measures):
             sys.exit(f"unknown: {' '.join(unknown)}; there are: {' '.join(measures)}")
         for measure in map(measures.get, sys.argv[2:] or measures):
-            daemon = Daemon(cwd=folder)
+            daemon = Daemon("--state-dir", "state", cwd=folder)
             try:
                 measure(daemon)
             finally:

@@ -1,6 +1,7 @@
 """The file routes, beside nginx, find and grep."""
 
 import base64
+import json
 import os
 import random
 import shutil
@@ -96,3 +97,24 @@ def files(daemon, folder):
     peak = status(daemon.pid, "VmHWM") * 1024
     name = "peak resident, with 500,000 listed; at start"
     row(name, f"{peak / MIB:.1f} MiB", f"{idle / MIB:.1f} MiB", None, "16 MiB", peak < 16 * MIB)
+
+
+def snapshots(daemon, folder):
+    base, tree = "http://{}:{}/v1/snapshots".format(*daemon.address), folder / "tree"
+    make_tree(tree, 40, 500)
+    quiet, archive = [*CURL, "-o", "/dev/null"], folder / "floor.tar.gz"
+    idle = resident_bytes(daemon.pid)
+
+    def clear():
+        daemon.delete("/v1/snapshots/timed").close()
+        os.sync()
+
+    ours = [*quiet, base, "-d", json.dumps({"name": "timed", "path": str(tree)})]
+    tar = ["tar", "-I", "gzip -1", "-f", archive, "-C", tree]
+    race("snapshot of 20,000 files; tar, gzip -1", ours, [*tar, "-c", "."], 1.2, 5, clear)
+    daemon.post("/v1/snapshots", {"name": "kept", "path": str(tree)}).json(201)
+    ours = [*quiet, "-X", "POST", f"{base}/kept/restore"]
+    race("restoring it over them; tar -x", ours, [*tar, "-x"], 1.2, 5, os.sync)
+    peak = status(daemon.pid, "VmHWM") * 1024
+    figures = f"{peak / MIB:.1f} MiB", f"{idle / MIB:.1f} MiB"
+    row("  peak resident; at start", *figures, None, "+3 MiB", peak < idle + 3 * MIB)

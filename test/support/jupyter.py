@@ -14,7 +14,7 @@ TOKEN = "jupyter-secret"
 def jupyter_env(folder, port):
     """For the server and the daemon alike."""
     names = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
-    env = {name: str(folder / name.lower()) for name in (*names, "MPLCONFIGDIR")}
+    env = dict.fromkeys((*names, "MPLCONFIGDIR"), str(folder))
     return {
         **env,
         "JUPYTER_HOST": f"http://127.0.0.1:{port}",
@@ -25,7 +25,7 @@ def jupyter_env(folder, port):
 
 @contextlib.contextmanager
 def jupyter(folder, port, *flags):
-    """Gives its process, which is still starting. The port should be a reserved one."""
+    """Gives its process, which is still starting. The folder's path must be short, for sockets."""
     command = [
         sys.executable,
         "-m",
@@ -39,6 +39,8 @@ def jupyter(folder, port, *flags):
         "--ServerApp.terminals_enabled=False",
         "--log-level=WARN",
     ]
+    # Between Jupyter's choice of a TCP port and the kernel's use of it, another test may take it.
+    command += ["--KernelManager.transport=ipc"]
     with running(
         [*command, *flags], env={**os.environ, **jupyter_env(folder, port)}, cwd=folder
     ) as process:

@@ -9,10 +9,10 @@
  *   forks N             starts up to N sleeping children, prints how many, and ends them
  *   threads N           starts N threads, each as soon as there is room, and sleeps
  *   spin MS             keeps a CPU busy for that long, and prints the CPU time that it got
- *   serve N             answers HTTP on 127.0.0.1, ::1 and ::, binds UDP, holds N connections,
- * prints the ports bomb                forks without end, into new sessions; only under a limit on
- * pids without-clone3 CMD, without-filters CMD, without-netlink CMD, without-tmpfile CMD runs the
- * command as on a kernel that lacks clone3, seccomp or O_TMPFILE
+ *   serve N             answers HTTP in each family, holds N connections, and prints its ports
+ *   bomb                forks without end, into new sessions; only under a limit on pids
+ *   without-WHAT CMD    runs the command as on a kernel that lacks clone3, filters, netlink or
+ *                       tmpfile; or, for randomness, on one whose getrandom changes nothing
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -181,7 +181,7 @@ static int run_without(unsigned call_number, unsigned index, unsigned mask, unsi
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args) + 8UL * index),
         BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (call_number == SYS_getrandom ? 0 : ENOSYS)),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog program = {sizeof code / sizeof *code, code};
@@ -270,6 +270,9 @@ int main(int argc, char **argv)
         return run_without(SYS_prctl, 0, ~0U, PR_SET_SECCOMP, argv + 2);
     if (strcmp(what, "without-netlink") == 0 && argc > 2)
         return run_without(SYS_socket, 0, ~0U, AF_NETLINK, argv + 2);
+    /* Only the daemon's own call, with GRND_INSECURE: libc would ask again for ever. */
+    if (strcmp(what, "without-randomness") == 0 && argc > 2)
+        return run_without(SYS_getrandom, 2, ~0U, 4, argv + 2);
     if (strcmp(what, "serve") == 0)
         return serve(first);
     if (strcmp(what, "forks") == 0)

@@ -22,6 +22,8 @@ struct route {
     const struct field *query;
     const struct field *body; /* NULL: the body is not JSON, and is left to the handler */
     bool open;                /* needs no token */
+    bool quiet;       /* a check, which leaves the sandbox idle; if open, it needs no init */
+    bool initializes; /* under --runtime-init it comes first, and that once needs no token */
     /* For a WebSocket: a browser can send no header, and offers this and the token in base64url. */
     const char *token_protocol;
 };
@@ -30,6 +32,7 @@ struct dialect {
     const struct route *const *routes; /* ends with NULL */
     bool lenient;                      /* unknown fields and parameters are ignored */
     void (*reply_error)(struct call *call, const struct error *err);
+    void (*reset)(const void *settings); /* optional: forgets what it keeps */
 };
 
 struct mount {
@@ -52,6 +55,11 @@ struct api {
     const struct mount *mounts; /* the first answers for unknown routes */
     size_t mount_count;
     struct buf buffer;
+
+    char instance_id[65];
+    bool awaits_init, init_needs_token;
+    uint64_t started_ms, active_ms;
+    size_t busy; /* requests during which the sandbox is not idle */
 };
 
 /* What a call's parameters and arguments point into. */
@@ -77,6 +85,10 @@ struct call call_keep(const struct call *call);
 void call_memory_done(struct call_memory *memory);
 
 struct http_service api_service(struct api *api);
+/* A client has done something. */
+void api_touch(struct api *api);
+/* Keeps `*counted`, and the count of busy requests, up to date. */
+void api_set_busy(struct api *api, bool *counted, bool busy);
 /* Whether code may go to Jupyter. */
 int api_check_jupyter(const struct api *api, struct error *err);
 void api_done(struct api *api);

@@ -37,6 +37,7 @@ struct follower {
     bool joined;        /* follower_start found the process running already */
     bool kill_on_leave; /* a client that leaves early takes the tree with it */
     bool body_ended;
+    bool busy; /* for api_set_busy. One that has started its process is, until it goes */
 
     /* Private. */
     struct process_watch watch;

@@ -41,6 +41,7 @@ struct job_kind {
     void (*done)(struct job *job);
     enum job_class class;
     bool takes_body;
+    bool as_daemon; /* on other threads, which the policy does not bind */
 };
 
 struct job {
@@ -75,7 +76,7 @@ struct job {
     size_t charged_bytes;
     int need;
     struct error error;
-    bool out_with_worker, body_ended, cleaned;
+    bool out_with_worker, body_ended, cleaned, busy;
 };
 
 #define JOB_NO_LENGTH UINT64_MAX

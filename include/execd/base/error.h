@@ -17,6 +17,7 @@ enum error_code {
     ERROR_BUSY,
     ERROR_UNSUPPORTED,
     ERROR_BAD_GATEWAY,
+    ERROR_UNAVAILABLE,
     ERROR_NO_SPACE,
 };
 

@@ -19,3 +19,10 @@ struct actor {
 int actor_enter(struct actor *actor, struct arena *arena, const struct policy *policy,
                 struct error *err);
 void actor_leave(struct actor *actor);
+
+/*
+ * For a thread that must keep the daemon's own rights: runs `act` with the policy's, on a thread of
+ * its own if there is a policy.
+ */
+int actor_run_apart(const struct policy *policy, int (*act)(void *arg, struct error *err),
+                    void *arg, struct error *err);

@@ -10,3 +10,5 @@ int remove_place_if(const struct fs *fs, struct place *place, bool recursive, co
 /* A name and all that is below it, with no checks. `path` is for messages. */
 int remove_tree(const struct fs *fs, int dir, const char *name, const char *path,
                 struct error *err);
+/* Lets its owner in, if that is the caller. Go's module cache has folders that need it. */
+void folder_open_up(int dir, const char *name);

@@ -99,6 +99,8 @@ void http_upgrade(struct http_request *request, const char *protocol);
 /* Has the kernel queue little, so that what is written next is not seconds behind the rest. */
 void http_shorten_queue(struct http_request *request);
 
+/* Drops every connection but this one. */
+void http_close_others(struct http_request *request);
 /* Whether the server is stopping. Each handler gets an on_writable when that begins. */
 bool http_draining(const struct http_request *request);
 /* Whether the reply has not ended and the peer is still there. */

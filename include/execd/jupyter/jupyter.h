@@ -57,6 +57,8 @@ const struct context_record *context_record(const struct code_context *context);
 int context_interrupt(struct code_context *context, struct jupyter_wait *wait, struct error *err);
 /* Frees it at once, whatever the server then says. `wait` may be NULL. */
 int context_delete(struct code_context *context, struct jupyter_wait *wait, struct error *err);
+/* Those that are being opened go as soon as they are. */
+int context_delete_all(struct jupyter *jupyter, struct jupyter_wait *wait, struct error *err);
 
 struct code_run_handler {
     /* A message of the kernel, such as "stream" or "error", with its content. */

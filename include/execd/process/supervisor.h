@@ -9,6 +9,9 @@
 /* Command texts and unread up-front input, over all records. */
 #define SUPERVISOR_MAX_SPEC_BYTES (64 * MIB)
 
+/* Half of what the kernel usually allows a command. */
+#define SUPERVISOR_MAX_ENV_BYTES MIB
+
 struct event_base;
 struct supervisor;
 
@@ -53,7 +56,20 @@ void supervisor_forget(struct supervisor *supervisor, struct process *process);
  */
 struct process *supervisor_next(const struct supervisor *supervisor, uint64_t *position);
 
-/* The environment that commands start from. */
+int supervisor_make_id(char id[PROCESS_ID_MAX + 1], struct error *err);
+/* How many trees are alive. */
+uint64_t supervisor_running(const struct supervisor *supervisor);
+/* When a process last wrote anything, by clock_now_ms; or when the daemon started. */
+uint64_t supervisor_output_ms(const struct supervisor *supervisor);
+
+/* Ends every session and tree, and forgets each record as its tree goes. Returns a mark. */
+uint64_t supervisor_reset(struct supervisor *supervisor);
+/* One of the processes that the reset has yet to end, or NULL. */
+struct process *supervisor_next_doomed(const struct supervisor *supervisor, uint64_t mark);
+
+/* Lays `env` over the daemon's own, in place of the last. */
+int supervisor_set_env(struct supervisor *supervisor, struct strings env, struct error *err);
+/* The environment that commands start from, until the next turn of the loop. */
 struct strings supervisor_env(const struct supervisor *supervisor);
 /* And the directory; "." if it has no name. */
 const char *supervisor_cwd(const struct supervisor *supervisor);

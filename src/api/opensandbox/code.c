@@ -172,6 +172,7 @@ static int begin(struct execution *execution, struct error *err)
                             &handler, execution, &execution->run, err) < 0)
         end(execution, "RuntimeError", err->message);
     buf_done(&execution->code);
+    (void)http_charge(call->request, 0, err);
     return 0;
 }
 
@@ -245,6 +246,8 @@ static int handle_code(struct call *call, const void *args, struct error *err)
     buf_add(&execution->code, body->code.data, body->code.len);
     if (execution->code.failed)
         return error_no_memory(err);
+    if (http_charge(call->request, body->code.len, err) < 0)
+        return -1;
     if (context)
         execution->base.wait.context = *context_record(context);
     else if (context_open(call->api->jupyter, language, NULL, true, &execution->base.wait, err) < 0)

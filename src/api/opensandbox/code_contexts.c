@@ -24,8 +24,10 @@ void *code_call_new(struct call *call, const struct follower_kind *kind, struct 
 {
     struct code_call *made = follower_new(call, kind, err);
 
-    if (made)
+    if (made) {
         made->wait.on_done = on_waited;
+        api_set_busy(call->api, &made->follower.busy, true);
+    }
     return made;
 }
 

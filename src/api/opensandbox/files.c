@@ -39,6 +39,11 @@ void *scoped_job_new(struct call *call, const void *args, const struct job_kind 
             return NULL;
         }
     }
+    /* The supervisor's may be replaced while the job runs. */
+    if (!arena_keep_strings(&call->memory->arena, &scope->env)) {
+        (void)error_no_memory(err);
+        return NULL;
+    }
     struct job *job = job_new(call, args, kind, err);
     if (job)
         job->actor.user = user;

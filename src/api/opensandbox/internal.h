@@ -31,6 +31,9 @@ int setting_make_cwd(struct follower *follower, const char *cwd, trial_done_fn *
 /* For `on_made`, whose argument is the follower. */
 void setting_cwd_made(struct follower *follower, struct trial **trial, const struct error *err);
 
+/* pty.c */
+void ptys_clear(struct ptys *ptys);
+
 /* code_contexts.c */
 int code_interrupt(struct call *call, const char *id, struct error *err);
 
@@ -54,3 +57,4 @@ extern const struct route route_metrics, route_metrics_watch;
 extern const struct route route_isolated_capabilities, route_isolated;
 extern const struct route route_code, route_code_interrupt, route_context_create,
     route_context_list, route_context_delete_all, route_context_get, route_context_delete;
+extern const struct route route_ready, route_init;

@@ -69,5 +69,6 @@ static int handle_watch(struct call *call, const void *args, struct error *err)
     return 0;
 }
 
-const struct route route_metrics = {"GET", "/metrics", .handle = handle_metrics};
-const struct route route_metrics_watch = {"GET", "/metrics/watch", .handle = handle_watch};
+const struct route route_metrics = {"GET", "/metrics", .handle = handle_metrics, .quiet = true};
+const struct route route_metrics_watch = {"GET", "/metrics/watch", .handle = handle_watch,
+                                          .quiet = true};

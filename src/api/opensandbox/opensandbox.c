@@ -34,7 +34,7 @@ int uuid_make(char text[UUID_SIZE], struct error *err)
     static const size_t groups[] = {4, 2, 2, 2, 6};
     unsigned char bytes[16], *from = bytes;
 
-    if (random_fill(bytes, sizeof bytes, err) < 0)
+    if (random_id(bytes, sizeof bytes, err) < 0)
         return -1;
     /* Version 4, of the usual variant. */
     bytes[6] = (bytes[6] & 0x0F) | 0x40;
@@ -61,6 +61,7 @@ static void reply_error(struct call *call, const struct error *err)
     case ERROR_PRECONDITION_FAILED:
     case ERROR_TOO_LARGE:
     case ERROR_BUSY:
+    case ERROR_UNAVAILABLE:
         opensandbox_reply_error(call, error_status(err->code), error_name(err->code), err->message);
         break;
     default:
@@ -68,21 +69,10 @@ static void reply_error(struct call *call, const struct error *err)
     }
 }
 
-/* The daemon needs no set-up after it has begun to listen. */
-static int handle_ready(struct call *call, const void *args, struct error *err)
+static void reset(const void *settings)
 {
-    struct buf *out = call_buffer(call);
-    (void)args;
-    (void)err;
-
-    json_open(out, NULL, '{');
-    json_bool(out, "initialized", true);
-    json_close(out, '}');
-    call_reply_json(call, 200, out);
-    return 0;
+    ptys_clear(((const struct opensandbox_settings *)settings)->ptys);
 }
-
-static const struct route route_ready = {"GET", "/ready", .handle = handle_ready, .open = true};
 
 static const struct route *const routes[] = {
     &route_command,
@@ -108,8 +98,9 @@ static const struct route *const routes[] = {
     &route_isolated_capabilities,
     &route_isolated,
     &route_ready,
+    &route_init,
     NULL,
 };
 
 const struct dialect opensandbox_dialect = {
-    .routes = routes, .lenient = true, .reply_error = reply_error};
+    .routes = routes, .lenient = true, .reply_error = reply_error, .reset = reset};

@@ -52,12 +52,17 @@ struct ptys *ptys_new(uint64_t max_count)
     return ptys;
 }
 
-void ptys_free(struct ptys *ptys)
+void ptys_clear(struct ptys *ptys)
 {
-    if (!ptys)
-        return;
     list_each (node, &ptys->all)
         pty_free(container_of(node, struct pty, node));
+    ptys->count = 0;
+}
+
+void ptys_free(struct ptys *ptys)
+{
+    if (ptys)
+        ptys_clear(ptys);
     free(ptys);
 }
 

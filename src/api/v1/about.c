@@ -43,4 +43,5 @@ static int handle_ping(struct call *call, const void *args, struct error *err)
 const struct route route_crib = {"GET", "/", .handle = handle_crib, .open = true};
 const struct route route_openapi = {"GET", "/v1/openapi.json", .handle = handle_openapi,
                                     .open = true};
-const struct route route_ping = {"GET", "/ping", .handle = handle_ping, .open = true};
+const struct route route_ping = {"GET", "/ping", .handle = handle_ping, .open = true,
+                                 .quiet = true};

@@ -68,7 +68,7 @@ static void write_summary(struct buf *out, const struct api *api, const struct p
     json_bool(out, "ports", ports_source() != NULL);
     json_bool(out, "packages", allows_packages(policy) && packages_installable());
     json_bool(out, "network_enforced", seccomp);
-    json_bool(out, "portable_checkpoint", false);
+    json_bool(out, "portable_checkpoint", true);
     json_close(out, '}');
     json_open(out, "containment_levels", '[');
     json_string(out, NULL, "none");

@@ -2,6 +2,7 @@
 #include "execd/base/json_writer.h"
 #include "internal.h"
 
+const char *const event_formats[] = {"ndjson", "sse", NULL};
 const char *const format_types[] = {"application/x-ndjson", "text/event-stream",
                                     "application/octet-stream"};
 

@@ -54,7 +54,7 @@ struct output_query {
 /* events.c */
 #define PING_MS 10000
 #define NO_EVENT_ID UINT64_MAX
-extern const char *const format_types[];
+extern const char *const event_formats[], *const format_types[];
 void event_open_as(struct buf *out, enum format format, const char *type, uint64_t id);
 void event_close_as(struct buf *out, enum format format);
 
@@ -100,3 +100,6 @@ extern const struct route route_create_session, route_list_sessions, route_get_s
     route_delete_session;
 extern const struct route route_list_ports, route_wait_port, route_tunnel, route_proxy,
     route_proxy_localhost, route_proxy_no_port;
+extern const struct route route_status, route_config, route_reset, route_events,
+    route_create_snapshot, route_list_snapshots, route_get_snapshot, route_delete_snapshot,
+    route_restore_snapshot;

@@ -30,6 +30,7 @@ static int take_body(struct follower *follower, const char *data, size_t len, si
     struct stdin_query *query = &container_of(follower, struct feed, follower)->query;
     size_t skipped = 0, wrote = 0;
 
+    api_touch(follower->call.api);
     /* Worked out for each part: the attempt that this one retries may still be delivering. */
     if (query->offset != FIELD_ABSENT)
         skipped = (size_t)min_of(len, follower->record->stdin_bytes - query->offset);

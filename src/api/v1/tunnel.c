@@ -24,6 +24,7 @@ static void on_data(void *arg, char *data, size_t len)
 {
     struct tunnel *tunnel = arg;
 
+    api_touch(tunnel->follower.call.api);
     link_acknowledge(tunnel->link);
     tunnel->quiet_since_ms = 0;
     websocket_send(&tunnel->socket, OPCODE_BINARY, &(struct buf){.data = data, .len = len});
@@ -121,6 +122,7 @@ static int take_body(struct follower *follower, const char *data, size_t len, si
     struct websocket_piece piece;
 
     while (link_writable(tunnel->link) && websocket_next(&tunnel->socket, &input, &piece)) {
+        api_touch(follower->call.api);
         link_write(tunnel->link, &(struct bytes){piece.data, piece.len}, 1);
         websocket_used(&tunnel->socket);
     }

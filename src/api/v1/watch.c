@@ -112,8 +112,6 @@ static int handle_watch(struct call *call, const void *args, struct error *err)
     return 0;
 }
 
-static const char *const event_formats[] = {"ndjson", "sse", NULL};
-
 static const struct field watch_query[] = {
     USER_FIELD(struct watch_args),
     FIELD("recursive", BOOL, struct watch_args, recursive),

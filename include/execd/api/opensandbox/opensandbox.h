@@ -8,7 +8,14 @@ enum line_endings {
     LINE_ENDINGS_STRIP,
 };
 
+/* What the last POST /internal/init has said. */
+struct sandbox_name {
+    char id[256];
+    uint64_t generation;
+};
+
 struct opensandbox_settings {
+    struct sandbox_name *name;
     enum line_endings line_endings;
     bool omit_exit_codes;
     struct ptys *ptys;

@@ -4,10 +4,11 @@
 #include "execd/api/api.h"
 #include "execd/process/supervisor.h"
 
-/* Borrowed, to be reported. */
+/* Borrowed. */
 struct v1_settings {
     const struct supervisor_limits *supervisor;
     const struct http_limits *http;
+    const char *state_dir; /* or NULL */
 };
 
 extern const struct dialect v1_dialect;

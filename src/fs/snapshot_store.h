@@ -1,0 +1,11 @@
+/* A snapshot is a folder with these two files. It gets its name only when both are on the disk. */
+#pragma once
+
+#include "execd/fs/snapshot.h"
+
+#define MANIFEST_NAME "manifest.json"
+#define ARCHIVE_NAME "snapshot.tar.gz"
+
+/* One of its files, for reading. */
+int store_open_file(const struct store *store, const char *name, const char *file,
+                    struct error *err);

@@ -70,5 +70,7 @@ AS_IF([test -n "$with_llhttp_sources"], [
 AC_SUBST([LLHTTP_SOURCE_DIR], [$with_llhttp_sources/share/llhttp])
 AM_CONDITIONAL([COMPILE_LLHTTP], [test -n "$with_llhttp_sources"])
 
+AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

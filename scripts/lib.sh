@@ -79,3 +79,41 @@ make_venv() {
         cp "$pins" "$venv/requirements.txt"
     fi
 }
+
+# Prints "URI SUITE main": where this machine gets its Debian release from.
+debian_source() {
+    local found
+    # shellcheck disable=SC2016 # apt expands these
+    found=$(apt-get indextargets --format '$(REPO_URI) $(RELEASE) main' 'Label: Debian' \
+        "Codename: $(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" 'Component: main')
+    [[ -n $found ]] || die "apt knows no Debian archive: this needs Debian, and apt-get update"
+    printf '%s\n' "${found%%$'\n'*}"
+}
+
+# For the scripts that pack dist/execd: builds it, and sets $version and a scratch folder, $stage.
+begin_package() {
+    (($# == 0)) || die "it takes no arguments"
+    "$root/scripts/build-static"
+    version=$("$root/dist/execd" --version)
+    version=${version#execd }
+    umask 022
+    stage=$(mktemp -d)
+    trap 'rm -rf "$stage"' EXIT
+}
+
+# publish FILE...: moves finished packages to dist.
+publish() {
+    local file
+    for file in "$@"; do
+        mv -f "$file" "$root/dist"
+        say "dist/${file##*/}"
+    done
+}
+
+# run_pytest BINARY [PYTEST ARGUMENTS...]
+run_pytest() {
+    local binary=$1
+    shift
+    # Many tests mostly wait, so there are more workers than cores.
+    (cd "$root/test" && TEST_EXECD=$binary "$venv/bin/python" -m pytest -q -n 4 --dist worksteal "$@")
+}

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import json
+import shlex
 import shutil
 import signal
 import subprocess
@@ -13,7 +14,7 @@ from pathlib import Path
 from . import oci
 from .daemon import Watched
 from .rootfs import EXECD, make_folder, make_root
-from .system import PATIENCE, eventually
+from .system import PATIENCE, eventually, in_mount_namespace
 
 SOCKET_FOLDER = "/run/execd"
 
@@ -22,7 +23,9 @@ class Container(Watched):
     """`files` and `bare` go to `make_root`, and unknown options to `oci.configuration`.
 
     `wrapper` is put before the binary. `ready=False` is for a daemon that may never listen.
-    `root` is the container's root folder, as the host sees it.
+    `args` replaces the whole command line. `base` is a root to lay the container's files over,
+    which stays as it is.
+    `root` is the container's root folder, as the host sees it; with `base`, only what differs.
     """
 
     runtime = ("runc",)
@@ -36,6 +39,9 @@ class Container(Watched):
         wrapper=(),
         headers=None,
         ready=True,
+        args=None,
+        base=None,
+        stdin=subprocess.DEVNULL,
         **options,
     ):
         with contextlib.ExitStack() as undo:
@@ -44,18 +50,19 @@ class Container(Watched):
             undo.callback(shutil.rmtree, self.folder)
             self.name = self.folder.name
             self.root = self.folder / "rootfs"
-            make_root(self.root, files, bare)
+            make_root(self.root, files, bare or bool(base))
             make_folder(self.root / SOCKET_FOLDER.lstrip("/"))
             sockets = self.folder / "sockets"
             make_folder(sockets, 0o777)
             super().__init__(str(sockets / "api"), headers)
 
-            args = [*wrapper, EXECD, "--listen", f"unix:{SOCKET_FOLDER}/api", *map(str, flags)]
+            listen = f"unix:{SOCKET_FOLDER}/api"
+            args = args or [*wrapper, EXECD, "--listen", listen, *map(str, flags)]
             mounts = [*mounts, oci.bind(sockets, SOCKET_FOLDER)]
             config = oci.configuration(self.name, args, mounts=mounts, **options)
             (self.folder / "config.json").write_text(json.dumps(config))
 
-            self.launch()
+            self.launch(base, stdin)
             undo.callback(self.destroy)
             if ready:
                 self.wait_for_log("daemon.ready")
@@ -67,10 +74,18 @@ class Container(Watched):
     def control(self, *args):
         return subprocess.run(self.command(*args), capture_output=True, text=True, timeout=PATIENCE)
 
-    def launch(self):
+    def overlay(self, base):
+        work = self.folder / "overlay"
+        work.mkdir()
+        layers = f"lowerdir={base},upperdir={self.root},workdir={work}"
+        mount = ["mount", "-t", "overlay", "-o", layers, "overlay", str(self.root)]
+        return in_mount_namespace(shlex.join(mount))
+
+    def launch(self, base, stdin):
+        wrapper = self.overlay(base) if base else []
         self.process = subprocess.Popen(
-            self.command("run", "--bundle", self.folder, self.name),
-            stdin=subprocess.DEVNULL,
+            [*wrapper, *self.command("run", "--bundle", self.folder, self.name)],
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             encoding="utf-8",

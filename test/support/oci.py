@@ -1,5 +1,8 @@
 """The config.json of a container that looks like one of Docker's."""
 
+import errno
+import socket
+
 from .rootfs import PATH
 
 DOCKER_CAPABILITIES = (
@@ -19,6 +22,10 @@ def bind(source, destination, *options):
 
 def tmpfs(destination, *options):
     return mount("tmpfs", destination, *options)
+
+
+def refusal(call, number):
+    return {"names": [call], "action": "SCMP_ACT_ERRNO", "errnoRet": number}
 
 
 SYSTEM_MOUNTS = (
@@ -50,6 +57,7 @@ def configuration(
     cpus=None,
     pids=None,
     refuse=None,
+    ipv6=True,
 ):
     """`user` is a uid or (uid, gid), and `refuse` maps names of syscalls to an errno."""
     uid, gid = user if isinstance(user, tuple) else (user, user)
@@ -71,14 +79,14 @@ def configuration(
         "maskedPaths": ["/proc/kcore", "/proc/keys", "/proc/timer_list", "/sys/firmware"],
         "readonlyPaths": ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"],
     }
-    if refuse:
-        linux["seccomp"] = {
-            "defaultAction": "SCMP_ACT_ALLOW",
-            "syscalls": [
-                {"names": [call], "action": "SCMP_ACT_ERRNO", "errnoRet": errno}
-                for call, errno in refuse.items()
-            ],
-        }
+    rules = [refusal(call, number) for call, number in (refuse or {}).items()]
+    if not ipv6:
+        # As on a kernel without it: no addresses, and no sockets.
+        linux["sysctl"] = {"net.ipv6.conf.all.disable_ipv6": "1"}
+        family = {"index": 0, "value": socket.AF_INET6, "op": "SCMP_CMP_EQ"}
+        rules.append({**refusal("socket", errno.EAFNOSUPPORT), "args": [family]})
+    if rules:
+        linux["seccomp"] = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules}
     return {
         "ociVersion": "1.0.2",
         "hostname": "sandbox",

@@ -26,13 +26,17 @@ ACCOUNTS = {
 
 
 def make_root(root, files=None, bare=False):
-    """`files` maps paths inside to a Path to copy, or to contents; those with #! are executable."""
+    """`files` maps paths inside to a Path to copy, or to contents; those with #! are executable.
+
+    None leaves a path out.
+    """
     assert STATIC_BINARY.exists(), "scripts/build-static makes dist/execd"
     make_folder(root)
     if not bare:
         add_busybox(root)
     for name, source in {EXECD: STATIC_BINARY, **(files or {})}.items():
-        add_file(root, name, source)
+        if source is not None:
+            add_file(root, name, source)
 
 
 def host_program(name):

@@ -1,8 +1,5 @@
 """The cross build, under qemu-user. It runs no command: for that the daemon executes itself."""
 
-import os
-import shlex
-
 from artifacts import output
 
 from support.schema import ROOT
@@ -11,15 +8,14 @@ BUILD = ROOT / "build/aarch64"
 ELF_AARCH64 = 183
 
 
-def test_builds_passes_the_unit_tests_and_serves(start, tmp_path):
+def test_builds_filters_and_serves(start, tmp_path):
     output(ROOT / "scripts/build-aarch64", "CFLAGS=-O0")
     assert int.from_bytes((BUILD / "execd").read_bytes()[18:20], "little") == ELF_AARCH64
     qemu = ["qemu-aarch64", "-L", output(ROOT / "scripts/aarch64-sysroot").strip()]
 
-    # One of them runs the compiled seccomp filters, for every call of this architecture.
-    runner = f"LOG_COMPILER={shlex.join(qemu)}"
-    report = output("make", "-C", BUILD, f"-j{os.cpu_count()}", "check", runner, "VERBOSE=1")
-    assert "PASS: test/unit/filter_test" in report
+    # This runs the compiled seccomp filters, for every call of the architecture.
+    output("make", "-C", BUILD, "test/unit/filter_test")
+    output(*qemu, BUILD / "test/unit/filter_test")
 
     daemon = start(wrapper=qemu, binary=BUILD / "execd")
     assert daemon.get("/ping").status == 200

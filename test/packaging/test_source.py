@@ -29,7 +29,8 @@ def test_dist_tarball(start, tmp_path):
     shipped = {path: path.stat().st_mtime_ns for path in files_in(source)}
     build.mkdir()
     output(source / "configure", f"--prefix={prefix}", "CFLAGS=-O0", cwd=build)
-    make(build, "check")
+    # It builds every unit test. The others take long unoptimised, and have run in other builds.
+    make(build, "check", "TESTS=test/unit/base_test")
     make(build, "install")
     check_installed(start, prefix)
 

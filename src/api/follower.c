@@ -1,10 +1,32 @@
 #include "execd/api/follower.h"
 
 #include <event2/event.h>
+#include <inttypes.h>
 
 #include "execd/base/clock.h"
 
 #define MEASURE_WAIT_MS 100
+
+int follower_find(const struct call *call, const char *id, struct process **process,
+                  struct error *err)
+{
+    struct process *found = supervisor_find(call->api->supervisor, id);
+
+    if (!found || process_record(found)->state == PROCESS_FAILED)
+        return error_set(err, ERROR_NOT_FOUND, "no process %.100s", id);
+    *process = found;
+    return 0;
+}
+
+int follower_check_offset(const struct process *process, uint64_t offset, struct error *err)
+{
+    uint64_t end = output_log_end(process_log(process));
+
+    if (offset > end)
+        return error_invalid(err, "offset %" PRIu64 " is past the end of the output, %" PRIu64,
+                             offset, end);
+    return 0;
+}
 
 void follower_step(struct follower *follower)
 {

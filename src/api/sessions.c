@@ -1,7 +1,5 @@
 #include "execd/api/sessions.h"
 
-#include "execd/api/follower.h"
-
 #define SHOWN_OUTPUT_BYTES 200
 
 struct opening {
@@ -34,16 +32,22 @@ static int explain_no_state(const struct follower *follower, struct error *err)
                      (int)min_of(said.len, SHOWN_OUTPUT_BYTES), said.data);
 }
 
-static int step_open(struct follower *follower, struct error *err)
+int session_opened(const struct follower *follower, struct error *err)
 {
-    struct session *session;
-
     if (follower_started(follower, err) < 0)
         return -1;
     if (follower->record->state != PROCESS_EXITED)
         return 0;
-    if (!follower->record->state_saved)
-        return explain_no_state(follower, err);
+    return follower->record->state_saved ? 1 : explain_no_state(follower, err);
+}
+
+static int step_open(struct follower *follower, struct error *err)
+{
+    struct session *session;
+    int opened = session_opened(follower, err);
+
+    if (opened <= 0)
+        return opened;
     if (session_find(follower->call.api->supervisor, follower->record->session, &session, err) < 0)
         return -1;
     container_of(follower, struct opening, follower)->reply(&follower->call, session);

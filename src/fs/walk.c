@@ -31,6 +31,17 @@ static int begin(struct walk *walk, const struct fs *fs, int fd, const char *pat
     return push(walk, fd, err);
 }
 
+int walk_choose(struct walk_choice *choice, struct arena *arena, struct strings glob,
+                struct strings exclude, struct error *err)
+{
+    choice->skip_unreadable = true;
+    if (globs_compile(arena, glob, &choice->include, err) < 0)
+        return error_wrap(err, "glob");
+    if (globs_compile(arena, exclude, &choice->exclude, err) < 0)
+        return error_wrap(err, "exclude");
+    return 0;
+}
+
 int walk_open(struct walk *walk, const struct fs *fs, const char *path,
               const struct walk_choice *choice, struct error *err)
 {

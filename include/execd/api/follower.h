@@ -47,6 +47,12 @@ struct follower {
     uint64_t usage_ticket, usage_deadline_ms;
 };
 
+/* The process that a client means by that id. */
+int follower_find(const struct call *call, const char *id, struct process **process,
+                  struct error *err);
+/* Whether a reader can begin there. */
+int follower_check_offset(const struct process *process, uint64_t offset, struct error *err);
+
 /* Zeroed state of kind->size bytes, attached to the request; NULL on failure. */
 void *follower_new(struct call *call, const struct follower_kind *kind, struct error *err);
 /* Then one of these two, and when the route's state is complete, follower_step. */

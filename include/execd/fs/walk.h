@@ -41,6 +41,9 @@ enum walk_event {
     WALK_PASSED, /* nothing to show, so that each call is short */
 };
 
+/* Fills in the choice of a search: these patterns, and past what cannot be read. */
+int walk_choose(struct walk_choice *choice, struct arena *arena, struct strings glob,
+                struct strings exclude, struct error *err);
 /* The root may be a link to a folder, and is no entry. Anything else is ERROR_INVALID_ARGUMENT. */
 int walk_open(struct walk *walk, const struct fs *fs, const char *path,
               const struct walk_choice *choice, struct error *err);

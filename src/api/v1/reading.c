@@ -1,5 +1,3 @@
-#include <inttypes.h>
-
 #include "internal.h"
 
 const char *const format_names[] = {"ndjson", "sse", "raw", NULL};
@@ -7,12 +5,7 @@ const char *const encoding_names[] = {"text", "base64", NULL};
 
 int reading_check_offset(const struct process *process, uint64_t offset, struct error *err)
 {
-    uint64_t end = output_log_end(process_log(process));
-
-    if (offset > end)
-        return error_invalid(err, "offset %" PRIu64 " is past the end of the output, %" PRIu64,
-                             offset, end);
-    return 0;
+    return follower_check_offset(process, offset, err);
 }
 
 int reading_begin(struct follower *follower, const struct call *call,

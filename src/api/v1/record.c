@@ -89,12 +89,7 @@ void record_reply(struct follower *follower, int status)
 
 int record_find(const struct call *call, struct process **process, struct error *err)
 {
-    struct process *found = supervisor_find(call->api->supervisor, call->params[0]);
-
-    if (!found || process_record(found)->state == PROCESS_FAILED)
-        return error_set(err, ERROR_NOT_FOUND, "no process %.100s", call->params[0]);
-    *process = found;
-    return 0;
+    return follower_find(call, call->params[0], process, err);
 }
 
 void *record_follow(struct call *call, const struct follower_kind *kind, struct error *err)

@@ -22,11 +22,9 @@ static int begin(struct search *search, struct walk_choice *choice, struct error
 {
     const struct search_args *args = search->job.args;
 
-    *choice = (struct walk_choice){.depth = args->depth, .skip_unreadable = true};
-    if (globs_compile(search->job.arena, args->glob, &choice->include, err) < 0)
-        return error_wrap(err, "glob");
-    if (globs_compile(search->job.arena, args->exclude, &choice->exclude, err) < 0)
-        return error_wrap(err, "exclude");
+    *choice = (struct walk_choice){.depth = args->depth};
+    if (walk_choose(choice, search->job.arena, args->glob, args->exclude, err) < 0)
+        return -1;
     search->job.content_type = "application/json";
     buf_add_string(&search->job.out, "{\"items\":[");
     return 0;

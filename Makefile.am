@@ -34,6 +34,7 @@ libexecd_a_SOURCES = \
 	include/execd/api/fields.h \
 	include/execd/api/follower.h \
 	include/execd/api/job.h \
+	include/execd/api/mcp/mcp.h \
 	include/execd/api/opensandbox/opensandbox.h \
 	include/execd/api/port_finder.h \
 	include/execd/api/port_list.h \
@@ -124,6 +125,17 @@ libexecd_a_SOURCES = \
 	src/api/fields.c \
 	src/api/follower.c \
 	src/api/job.c \
+	src/api/mcp/clip.c \
+	src/api/mcp/clip.h \
+	src/api/mcp/commands.c \
+	src/api/mcp/files.c \
+	src/api/mcp/files.h \
+	src/api/mcp/internal.h \
+	src/api/mcp/mcp.c \
+	src/api/mcp/ports.c \
+	src/api/mcp/reply.c \
+	src/api/mcp/search.c \
+	src/api/mcp/tools.c \
 	src/api/opensandbox/code.c \
 	src/api/opensandbox/code.h \
 	src/api/opensandbox/code_contexts.c \
@@ -391,8 +403,9 @@ print-cflags:
 .PHONY: print-cflags
 
 dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/code.md docs/configuration.md \
-	docs/files.md docs/opensandbox.md docs/performance.md docs/ports.md docs/security.md \
-	docs/control-plane.md docs/sessions.md docs/snapshots.md docs/terminal.html docs/terminals.md
+	docs/control-plane.md docs/files.md docs/mcp.md docs/opensandbox.md docs/performance.md \
+	docs/ports.md docs/security.md docs/sessions.md docs/snapshots.md docs/terminal.html \
+	docs/terminals.md
 EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
 	test/api test/fixtures test/bench/bench.py test/bench/files.py test/bench/ports.py test/bench/probe.h test/bench/report.py test/platform test/sdk test/support test/unit/unit.h \
 	test/conftest.py test/pytest.ini test/requirements.txt

@@ -40,7 +40,8 @@ const char *error_name(enum error_code code)
 
 struct call call_keep(const struct call *call)
 {
-    return (struct call){call->api, call->request, call->mount, .route = call->route};
+    return (struct call){call->api, call->request, call->mount, .route = call->route,
+                         .context = call->context};
 }
 
 void call_memory_done(struct call_memory *memory)

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "execd/api/job.h"
+#include "execd/api/mcp/mcp.h"
 #include "execd/api/opensandbox/opensandbox.h"
 #include "execd/api/v1/v1.h"
 #include "execd/base/clock.h"
@@ -41,7 +42,7 @@ struct daemon {
     struct v1_settings v1;
     struct opensandbox_settings opensandbox;
     struct sandbox_name name;
-    struct mount mounts[3];
+    struct mount mounts[4];
     struct api api;
     struct http_server *server;
     struct listeners listeners;
@@ -193,6 +194,7 @@ static int start(struct daemon *daemon, struct options *options, struct error *e
     daemon->mounts[0] = (struct mount){&v1_dialect, &daemon->v1};
     daemon->mounts[1] = (struct mount){&opensandbox_dialect, &daemon->opensandbox};
     daemon->mounts[2] = (struct mount){&opensandbox_files_dialect, NULL};
+    daemon->mounts[3] = (struct mount){&mcp_dialect, NULL};
     daemon->api = (struct api){.base = daemon->base,
                                .supervisor = daemon->supervisor,
                                .confiner = daemon->confiner,

@@ -1,12 +1,13 @@
 /* The route and field tables agree with the OpenAPI file, in both directions. */
 #include <string.h>
 
+#include "execd/api/mcp/mcp.h"
 #include "execd/api/opensandbox/opensandbox.h"
 #include "execd/api/v1/v1.h"
 #include "unit.h"
 
 static const struct dialect *const dialects[] = {&v1_dialect, &opensandbox_dialect,
-                                                 &opensandbox_files_dialect};
+                                                 &opensandbox_files_dialect, &mcp_dialect};
 static cJSON *document;
 
 static const cJSON *member(const cJSON *object, const char *name)

@@ -78,6 +78,7 @@ struct call {
     /* These last for the handler, unless it takes the memory and leaves zeros. */
     const char *params[URL_MAX_CAPTURES];
     struct call_memory *memory;
+    const void *context; /* the dialect's own, for its replies; a kept call borrows it too */
 };
 
 /* A copy that can be kept beyond the handler. */

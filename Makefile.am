@@ -407,7 +407,9 @@ dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/code.md docs/con
 	docs/ports.md docs/security.md docs/sessions.md docs/snapshots.md docs/terminal.html \
 	docs/terminals.md
 EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
-	test/api test/fixtures test/bench/bench.py test/bench/files.py test/bench/ports.py test/bench/probe.h test/bench/report.py test/platform test/sdk test/support test/unit/unit.h \
+	test/api test/fixtures test/bench/bench.py test/bench/files.py \
+	test/bench/ports.py test/bench/probe.h test/bench/report.py \
+	test/platform test/sdk test/support test/unit/unit.h \
 	test/conftest.py test/pytest.ini test/requirements.txt
 
 include packaging/local.mk

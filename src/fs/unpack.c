@@ -179,6 +179,7 @@ static int open_root(struct unpacker *unpacker, struct place *place)
     return plant_open(&unpacker->plant, fs, unpacker->root, unpacker->err);
 }
 
+/* `place` is NULL if the root is open already. */
 static int read_members(struct unpacker *unpacker, struct place *place)
 {
     struct archive *archive = unpacker->archive;
@@ -204,7 +205,7 @@ static int read_members(struct unpacker *unpacker, struct place *place)
         if (result == ARCHIVE_EOF &&
             archive_filter_bytes(archive, 0) == archive_read_header_position(archive))
             return error_invalid(unpacker->err, "the archive is cut off: it has no end mark");
-        if (unpacker->root < 0 && open_root(unpacker, place) < 0)
+        if (first && place && open_root(unpacker, place) < 0)
             return -1;
         if (result == ARCHIVE_EOF)
             break;

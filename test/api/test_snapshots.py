@@ -55,10 +55,8 @@ def restore(daemon, name="s", path=None):
 
 
 def everything(root):
-    return [
-        root,
-        *sorted(Path(folder, name) for folder, *names in os.walk(root) for name in sum(names, [])),
-    ]
+    found = (Path(at, name) for at, folders, files in os.walk(root) for name in folders + files)
+    return [root, *sorted(found)]
 
 
 def picture(root):

@@ -29,16 +29,14 @@ static cJSON *member(const cJSON *object, const char *name)
 /* Go's SDK takes only strings, so any other value is sent as its JSON. */
 static void write_as_string(struct buf *out, const char *key, const cJSON *value)
 {
-    scoped_mem char *printed =
-        cJSON_IsString(value) || !value ? NULL : cJSON_PrintUnformatted(value);
-    scoped_mem char *text = cJSON_IsString(value) ? strdup(value->valuestring) : NULL;
-    char *chosen = text ? text : printed;
+    const char *string = cJSON_GetStringValue(value);
+    scoped_mem char *text = string ? strdup(string) : value ? cJSON_PrintUnformatted(value) : NULL;
 
     json_open(out, key, '"');
-    if (chosen)
-        (void)json_escape(out, chosen, json_restore_nuls(chosen));
+    if (text)
+        (void)json_escape(out, text, json_restore_nuls(text));
     json_close(out, '"');
-    out->failed |= value && !chosen;
+    out->failed |= value && !text;
 }
 
 static void write_result(struct buf *out, const cJSON *content)

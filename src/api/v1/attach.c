@@ -140,7 +140,7 @@ static int handle_attach(struct call *call, const void *args, struct error *err)
     struct process *process;
 
     if (record_find(call, &process, err) < 0 || websocket_check_request(call->request, err) < 0 ||
-        reading_check_offset(process, query->offset, err) < 0)
+        follower_check_offset(process, query->offset, err) < 0)
         return -1;
     struct attach *attach = attachment_new(call, &kind, err);
     if (!attach)

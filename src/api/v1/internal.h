@@ -79,7 +79,6 @@ void *record_follow(struct call *call, const struct follower_kind *kind, struct 
 /* Starts `spec` for the follower or, without one, finds the route's process. */
 int reading_begin(struct follower *follower, const struct call *call,
                   const struct process_spec *spec, uint64_t offset, struct error *err);
-int reading_check_offset(const struct process *process, uint64_t offset, struct error *err);
 
 /* control.c: the number, or -1. */
 int signal_named(const char *name, struct error *err);

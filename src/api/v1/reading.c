@@ -3,11 +3,6 @@
 const char *const format_names[] = {"ndjson", "sse", "raw", NULL};
 const char *const encoding_names[] = {"text", "base64", NULL};
 
-int reading_check_offset(const struct process *process, uint64_t offset, struct error *err)
-{
-    return follower_check_offset(process, offset, err);
-}
-
 int reading_begin(struct follower *follower, const struct call *call,
                   const struct process_spec *spec, uint64_t offset, struct error *err)
 {
@@ -18,5 +13,5 @@ int reading_begin(struct follower *follower, const struct call *call,
     if (!spec)
         follower_watch(follower, process);
     follower->kill_on_leave = spec && !spec->id;
-    return reading_check_offset(follower->process, offset, err);
+    return follower_check_offset(follower->process, offset, err);
 }

@@ -78,12 +78,13 @@ static void done(struct follower *follower)
 int sandbox_serve_reset(struct call *call, void (*reply)(struct call *call), struct error *err)
 {
     static const struct follower_kind kind = {sizeof(struct reset), step, .done = done};
-    const struct api *api = call->api;
+    struct api *api = call->api;
     struct reset *reset = follower_new(call, &kind, err);
 
     if (!reset)
         return -1;
     journal_add("sandbox.reset", {0});
+    api->resets++;
     reset->reply = reply;
     reset->kernels.on_done = on_kernels_gone;
     reset->mark = supervisor_reset(api->supervisor);

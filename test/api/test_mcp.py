@@ -275,6 +275,28 @@ def test_first_calls_race_for_one_session(start, gate, tmp_path):
     assert texts == [f"{n}\n[exit code 0]" for n in range(1, 7)]
 
 
+def test_a_reset_ends_calls_that_wait_for_their_session(start, gate, tmp_path):
+    (tmp_path / "env").write_text(f"[ -e opened ] || {{ : >opened; {gate.wait}; }}\n")
+    daemon = start(env={"BASH_ENV": str(tmp_path / "env")})
+    body = tool_message("exec", command="touch ran", session="s", wait_ms=LONG)
+    racers = [daemon.send("POST", "/mcp", body) for _ in range(3)]
+    eventually((tmp_path / "opened").exists)
+    daemon.post("/v1/reset").bytes(204)
+    for each in racers:
+        text_of(Reply(each, "POST", "/mcp", True), failed=True)
+    assert not (tmp_path / "ran").exists()
+    assert daemon.get("/v1/sessions").json()["items"] == []
+
+
+def test_reading_waits_for_what_background_processes_say(daemon, gate):
+    name, offset = RUNS_ON.search(run(daemon, f"({gate.wait}; echo late; sleep 999) &")).groups()
+    body = tool_message("read_output", id=name, offset=int(offset), wait_ms=LONG)
+    reader = daemon.send("POST", "/mcp", body)
+    daemon.get("/ping").bytes()
+    gate.open()
+    assert text_of(Reply(reader, "POST", "/mcp", True)).startswith("late\n[exit code 0]")
+
+
 def test_a_session_keeps_its_state_and_its_order(start, gate):
     daemon = start("--max-sessions", 1)
     first = begin(daemon, f"cd /usr; f() {{ pwd; }}; {gate.wait}", session="s")

@@ -58,7 +58,7 @@ struct api {
 
     char instance_id[65];
     bool awaits_init, init_needs_token;
-    uint64_t started_ms, active_ms;
+    uint64_t started_ms, active_ms, resets;
     size_t busy; /* requests during which the sandbox is not idle */
 };
 

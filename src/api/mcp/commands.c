@@ -32,7 +32,9 @@ struct command {
         COMMAND_OPENING, /* the process is its session's first run */
         COMMAND_STARTED,
     } stage;
-    uint64_t deadline_ms, end_at_first;
+    uint64_t deadline_ms, end_at_first, resets_at_first;
+    bool outlasts_exit; /* the exit is old news, and the reader wants what the rest of the tree says
+                         */
     struct clip clip;
     size_t written;
 };
@@ -135,10 +137,14 @@ static int step_output(struct follower *follower, struct error *err)
 
     if (started <= 0 && follower->record->state != PROCESS_QUEUED)
         return started;
+    if (command->outlasts_exit)
+        command->end_at_first = output_log_end(process_log(follower->process));
     uint64_t stop = min_of(follower_stop(follower, command->end_at_first), command->args.end);
+    bool over = command->outlasts_exit
+                    ? stop > command->args.offset || !follower->record->tree_alive
+                    : follower->record->state == PROCESS_EXITED;
     collect_head(command, stop);
-    if (follower->record->state == PROCESS_EXITED || stop == command->args.end ||
-        follower_due(follower, command->deadline_ms))
+    if (over || stop == command->args.end || follower_due(follower, command->deadline_ms))
         reply_output(command, stop);
     return 0;
 }
@@ -176,6 +182,8 @@ static int step_exec(struct follower *follower, struct error *err)
         command->stage = COMMAND_UNSTARTED;
     }
     if (command->stage == COMMAND_UNSTARTED) {
+        if (follower->call.api->resets != command->resets_at_first)
+            return error_set(err, ERROR_CONFLICT, "the sandbox was reset before the command began");
         if (spec->session &&
             session_find(follower->call.api->supervisor, spec->session, &session, err) < 0)
             return open_session(command, err);
@@ -264,11 +272,14 @@ static int serve(struct call *call, const struct command_args *args,
     struct follower *follower = &command->base.follower;
     command->deadline_ms = clock_now_ms() + args->wait_ms;
     command->clip.start = args->offset;
+    command->resets_at_first = call->api->resets;
+    api_set_busy(call->api, &follower->busy, true);
     /* A client that leaves before the reply never learns the id. */
     follower->kill_on_leave = !process;
     if (process) {
         follower_watch(follower, process);
         command->end_at_first = output_log_end(process_log(process));
+        command->outlasts_exit = follower->record->state == PROCESS_EXITED;
     }
     follower_step(follower);
     return 0;
@@ -358,9 +369,11 @@ const struct tool tool_read_output = {
     handle_read,
     sizeof(struct command_args),
     read_fields,
-    ID_HINT "The byte to start at, as an earlier result gave it. Default: 0.\n"
-            "The byte to stop before. Default: the end.\n"
-            "How long to wait for the exit first. Default: not at all.",
+    ID_HINT
+    "The byte to start at, as an earlier result gave it. Default: 0.\n"
+    "The byte to stop before. Default: the end.\n"
+    "How long to wait for the exit or, if only background processes are left, for more output. "
+    "Default: not at all.",
     .read_only = true};
 
 static const struct field stdin_fields[] = {

@@ -90,6 +90,11 @@ static int failed(const struct pack *pack, struct error *err)
                      cause ? cause : "out of memory");
 }
 
+static bool fits_header(struct timespec time)
+{
+    return !time.tv_nsec && time.tv_sec >= 0 && (int64_t)time.tv_sec < INT64_C(1) << 33;
+}
+
 /* A pax header. libarchive's own would recode names, which are bytes here. */
 static int add_exact_time(struct pack *pack, struct timespec time)
 {
@@ -102,9 +107,9 @@ static int add_exact_time(struct pack *pack, struct timespec time)
     };
     char blocks[2 * TAR_BLOCK_BYTES] = "PaxHeader", value[48];
     unsigned sum = 0;
-    /* The record's length counts its own two digits. */
+    /* The record's length counts its own two digits. Readers disagree on negative fractions. */
     int len = 2 + snprintf(value, sizeof value, " mtime=%lld.%09ld\n", (long long)time.tv_sec,
-                           time.tv_nsec);
+                           time.tv_sec < 0 ? 0 : time.tv_nsec);
 
     (void)snprintf(blocks + TAR_BLOCK_BYTES, TAR_BLOCK_BYTES, "%d%s", len, value);
     (void)stpcpy(blocks + MODE, "0000644");
@@ -139,7 +144,7 @@ static int add_header(struct pack *pack, const struct member *member, struct err
         archive_entry_set_hardlink(entry, member->same_as);
     pack->unread = member->size;
     pack->members++;
-    if (pack->spared && member->modified.tv_nsec && member->modified.tv_sec >= 0 &&
+    if (pack->spared && !fits_header(member->modified) &&
         add_exact_time(pack, member->modified) < 0)
         return failed(pack, err);
     return archive_write_header(pack->archive, entry) < ARCHIVE_WARN ? failed(pack, err) : 1;

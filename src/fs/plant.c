@@ -5,6 +5,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "prune.h"
+
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW)
 
 /* A folder gets its mode and time when it is left: adding to it needs the one and moves the other.
@@ -62,7 +64,8 @@ static int leave(struct plant *plant, struct error *err)
     /* One that was there may be somebody else's, and stays as it is. */
     if (level->dressed) {
         (void)futimens(level->step.fd, times);
-        (void)attributes_set(level->step.fd, level->attributes);
+        if (attributes_set(level->step.fd, level->attributes) < 0)
+            plant->unowned += level->attributes.uid != NOT_SET && level->attributes.gid != NOT_SET;
     }
     trail_pop(&plant->trail);
     plant->folder.len = plant->trail.depth ? last_level(plant)->path_len : 0;
@@ -241,6 +244,9 @@ int plant_add(struct plant *plant, const struct member *member, struct error *er
         return -1;
     if (place.exists && plant->exclusive)
         return failed(plant, EEXIST, err);
+    if (plant->spared && place.exists && S_ISDIR(place.info.st_mode) && member->type != S_IFDIR &&
+        prune_all(plant->fs, &place, plant->spared, err) < 0)
+        return -1;
     if (member->same_as)
         return add_hard_link(plant, &place, member->same_as, err);
     if (member->type == S_IFDIR)

@@ -23,21 +23,27 @@ static int compare_paths(const char *walked, const char *member)
     return left - right;
 }
 
+static int in_the_way(const char *path, struct error *err)
+{
+    return error_set(err, ERROR_CONFLICT, "%.300s is the daemon's state folder", path);
+}
+
 static int take_entry(struct prune *prune, const struct member *same, struct error *err)
 {
     struct walk *walk = &prune->walk;
     struct stat info;
 
     if (walk->type != DT_DIR) {
-        bool gone = same || unlinkat(walk->dir, walk->name, 0) == 0 || errno == ENOENT;
+        /* No device is made, so only one that is still there can stand for it. */
+        bool lost = same && (S_ISCHR(same->type) || S_ISBLK(same->type)) &&
+                    (mode_t)DTTOIF(walk->type) != same->type;
+        bool gone = (same && !lost) || unlinkat(walk->dir, walk->name, 0) == 0 || errno == ENOENT;
         return gone ? 0 : fs_errno(err, errno, "remove %s", walk->path);
     }
     int found = walk_stat(walk, &info, err);
     if (found > 0 && same_file(&info, prune->spared)) {
         walk_skip(walk);
-        return same ? error_set(err, ERROR_CONFLICT, "%.300s is the daemon's state folder",
-                                walk->path)
-                    : 0;
+        return same ? in_the_way(walk->path, err) : 0;
     }
     if (found > 0 && (~info.st_mode & S_IRWXU))
         folder_open_up(walk->dir, walk->name);
@@ -81,6 +87,22 @@ int prune_up_to(struct prune *prune, const struct member *member, struct error *
             return -1;
     }
     return 0;
+}
+
+int prune_all(const struct fs *fs, const struct place *folder, const struct stat *spared,
+              struct error *err)
+{
+    __attribute__((cleanup(prune_done))) struct prune prune = {0};
+
+    if (same_file(&folder->info, spared))
+        return in_the_way(folder->path, err);
+    folder_open_up(folder->dir, folder->name);
+    scoped_fd int dir = fs_open(folder->dir, folder->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    if (dir < 0)
+        return fs_errno(err, errno, "open %s", folder->path);
+    if (prune_open(&prune, fs, dir, folder->path, (struct globs){0}, spared, err) < 0)
+        return -1;
+    return prune_up_to(&prune, NULL, err);
 }
 
 void prune_done(struct prune *prune)

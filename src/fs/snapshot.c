@@ -1,11 +1,9 @@
 /* Taking a snapshot, and restoring one. */
 #include <fcntl.h>
 #include <pthread.h>
-#include <sha2.h>
 #include <string.h>
 
 #include "execd/base/clock.h"
-#include "execd/base/codec.h"
 #include "execd/base/fd.h"
 #include "execd/base/journal.h"
 #include "execd/base/utf8.h"
@@ -49,14 +47,6 @@ static int transfer_prepare(struct transfer *transfer, const char *path, struct 
     return globs_compile(&transfer->arena, exclude, &transfer->exclude, err) < 0
                ? error_wrap(err, "exclude")
                : 0;
-}
-
-static void finish_hash(struct transfer *transfer, char text[SNAPSHOT_HASH_SIZE])
-{
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-
-    SHA256Final(digest, &transfer->hash);
-    hex_encode(text, digest, sizeof digest);
 }
 
 static int check_outside_state(const struct transfer *transfer, const struct place *place,
@@ -164,7 +154,7 @@ static int build(const struct store *store, struct temp *folder, struct snapshot
     if (fsync(transfer.fd) < 0)
         return fs_errno(err, errno, "write the snapshot");
     clock_format(clock_unix_ms(), now);
-    finish_hash(&transfer, snapshot->sha256);
+    snapshot_finish_hash(&transfer.hash, snapshot->sha256);
     snapshot->created_at = now;
     snapshot->path = transfer.path;
     snapshot->members = transfer.counts.members;
@@ -222,11 +212,21 @@ static int verify(struct transfer *transfer, const struct snapshot *snapshot, st
             return -1;
         SHA256Update(&transfer->hash, (const uint8_t *)data.data, data.len);
     }
-    finish_hash(transfer, hash);
+    snapshot_finish_hash(&transfer->hash, hash);
     if (strcmp(hash, snapshot->sha256) != 0)
         return error_set(err, ERROR_CONFLICT, "snapshot %s is damaged: its checksum differs",
                          snapshot->name);
     return lseek(transfer->fd, 0, SEEK_SET) < 0 ? fs_errno(err, errno, "read the snapshot") : 0;
+}
+
+static bool has_dots(const char *path)
+{
+    while ((path = strstr(path, "/."))) {
+        path += path[2] == '.' ? 3 : 2;
+        if (!*path || *path == '/')
+            return true;
+    }
+    return false;
 }
 
 /* Finds the place one name at a time, so that no link on the way can lead elsewhere. */
@@ -236,6 +236,11 @@ static int find_without_links(const char *path, struct place *place, struct aren
     scoped_fd int dir = fs_open(AT_FDCWD, "/", O_PATH | O_DIRECTORY);
     char *rest = arena_copy(arena, path + 1, strlen(path + 1));
 
+    if (!rest)
+        return error_no_memory(err);
+    /* Behind a folder that has yet to be made, they would lead to a place that nobody checked. */
+    if (has_dots(path))
+        return error_invalid(err, "%.300s has a . or .. in it", path);
     for (char *name; dir >= 0 && (name = strsep(&rest, "/"));) {
         int next = rest ? fs_open(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW) : -1;
         if (!rest)

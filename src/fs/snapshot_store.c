@@ -1,9 +1,11 @@
 #include "snapshot_store.h"
 
 #include <fcntl.h>
+#include <sha2.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "execd/base/codec.h"
 #include "execd/base/fd.h"
 #include "execd/base/journal.h"
 #include "execd/base/json_writer.h"
@@ -169,11 +171,35 @@ static uint64_t number_of(const cJSON *object, const char *name)
     return number >= 0 && number < 0x1p63 ? (uint64_t)number : 0;
 }
 
+void snapshot_finish_hash(SHA2_CTX *hash, char text[SNAPSHOT_HASH_SIZE])
+{
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+
+    SHA256Final(digest, hash);
+    hex_encode(text, digest, sizeof digest);
+}
+
+/* These decide what a restore removes, so one wrong bit in them is worse than one in the archive.
+ */
+static const char *hash_settings(const struct snapshot *snapshot, char text[SNAPSHOT_HASH_SIZE])
+{
+    SHA2_CTX hash;
+
+    SHA256Init(&hash);
+    for (size_t i = 0; i <= snapshot->exclude.count; i++) {
+        const char *setting = i ? snapshot->exclude.items[i - 1] : snapshot->path;
+        SHA256Update(&hash, (const uint8_t *)setting, strlen(setting) + 1);
+    }
+    snapshot_finish_hash(&hash, text);
+    return text;
+}
+
 static bool take_manifest(struct snapshot *snapshot)
 {
     const cJSON *json = snapshot->json, *item,
                 *exclude = cJSON_GetObjectItemCaseSensitive(json, "exclude");
-    const char *hash = text_of(json, "sha256");
+    const char *hash = text_of(json, "sha256"), *settings = text_of(json, "settings_sha256");
+    char expected[SNAPSHOT_HASH_SIZE];
     struct strings *patterns = &snapshot->exclude;
 
     snapshot->path = text_of(json, "path");
@@ -190,7 +216,8 @@ static bool take_manifest(struct snapshot *snapshot)
         return false;
     (void)stpcpy(snapshot->sha256, hash);
     return number_of(json, "format") && cJSON_IsArray(exclude) && snapshot->created_at &&
-           snapshot->path && *snapshot->path == '/';
+           snapshot->path && *snapshot->path == '/' && settings &&
+           strcmp(settings, hash_settings(snapshot, expected)) == 0;
 }
 
 int snapshot_read(const struct store *store, const char *name, struct snapshot *snapshot,
@@ -208,13 +235,15 @@ int snapshot_read(const struct store *store, const char *name, struct snapshot *
         return error_set(err, ERROR_UNSUPPORTED, "snapshot %s has the format of a later version",
                          name);
     if (!parsed || !take_manifest(snapshot))
-        return error_set(err, ERROR_CONFLICT, "snapshot %s is damaged: its manifest cannot be read",
+        return error_set(err, ERROR_CONFLICT, "snapshot %s is damaged: its manifest is not whole",
                          name);
     return 0;
 }
 
 void snapshot_write(struct buf *out, const struct snapshot *snapshot)
 {
+    char hash[SNAPSHOT_HASH_SIZE];
+
     json_open(out, NULL, '{');
     json_uint(out, "format", SNAPSHOT_FORMAT);
     json_string(out, "name", snapshot->name);
@@ -227,6 +256,7 @@ void snapshot_write(struct buf *out, const struct snapshot *snapshot)
     json_uint(out, "members", snapshot->members);
     json_uint(out, "size_bytes", snapshot->size_bytes);
     json_string(out, "sha256", snapshot->sha256);
+    json_string(out, "settings_sha256", hash_settings(snapshot, hash));
     json_close(out, '}');
 }
 

@@ -173,6 +173,31 @@ def test_bad_requests_leave_nothing(daemon, tree, tmp_path):
     save(daemon, tree).json(201)
     for path in ("relative", tmp_path / "state", tmp_path / "state/snapshots/new/deep"):
         restore(daemon, path=path).error(400, "INVALID_ARGUMENT")
+    for rest in ("none/../state", "none/..", "none/.", "tree/./in"):
+        assert ". or .." in restore(daemon, path=f"{tree.parent}/{rest}").error(
+            400, "INVALID_ARGUMENT"
+        )
+    assert not (tmp_path / "none").exists()
+    restore(daemon, path=tmp_path / ".a/.../..b").json()
+
+
+@pytest.mark.parametrize("exclude", ["*.log", "a/"])
+def test_saved_file_wins_over_a_folder_with_excluded_names(daemon, tree, exclude):
+    save(daemon, tree, exclude=[exclude]).json(201)
+    saved = picture(tree)
+    (tree / "a").unlink()
+    fill(tree, {"a/deep/x.log": ""})
+    restore(daemon).json()
+    assert picture(tree) == saved
+
+
+def test_times_that_a_tar_header_cannot_hold(daemon, tree):
+    os.utime(tree / "a", (0, -86400))
+    os.utime(tree / "in/b", (0, 2**33 + 5))
+    saved = picture(tree)
+    save(daemon, tree).json(201)
+    restore(daemon).json()
+    assert picture(tree) == saved
 
 
 def test_excluded_paths_and_the_state_folder_stay(start, tree):
@@ -225,6 +250,8 @@ def test_links_at_and_above_the_directory_are_not_followed(daemon, tmp_path):
         ("snapshot.tar.gz", None, 409),
         ("manifest.json", lambda data: data[:50], 409),
         ("manifest.json", lambda data: data.replace(b'"exclude":[]', b'"exclude":[1]'), 409),
+        ("manifest.json", lambda data: data.replace(b'"exclude":[]', b'"exclude":["a"]'), 409),
+        ("manifest.json", lambda data: data.replace(b'/tree"', b'/trea"'), 409),
         ("manifest.json", lambda data: data.replace(b'"format":1', b'"format":2'), 501),
     ],
 )

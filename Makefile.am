@@ -360,17 +360,19 @@ libexecd_a_SOURCES = \
 	src/process/workdir.c \
 	src/process/workdir.h
 
-embedded_texts = src/api/v1/crib.txt src/api/v1/openapi.json
 embedded_scripts = src/process/session.bash src/process/session.sh
-embedded = $(embedded_texts) $(embedded_scripts)
-src/api/v1/about.$(OBJEXT): $(embedded_texts)
+embedded = src/api/v1/crib.txt src/api/v1/openapi.json $(embedded_scripts)
+src/api/v1/about.$(OBJEXT): src/api/v1/crib.txt openapi.json.gz
 src/process/program.$(OBJEXT): $(embedded_scripts)
+CLEANFILES = openapi.json.gz
+openapi.json.gz: src/api/v1/openapi.json
+	$(AM_V_GEN)gzip -9n <$(srcdir)/src/api/v1/openapi.json >$@.part && mv $@.part $@
 
 if COMPILE_LLHTTP
 # Not our code, so not under our warnings.
 llhttp_objects = llhttp/api.o llhttp/http.o llhttp/llhttp.o
 libexecd_a_LIBADD = $(llhttp_objects)
-CLEANFILES = $(llhttp_objects)
+CLEANFILES += $(llhttp_objects)
 $(llhttp_objects):
 	$(AM_V_CC)$(MKDIR_P) llhttp && $(CC) $(LLHTTP_CFLAGS) $(CPPFLAGS) $(SAFETY_CFLAGS) $(CFLAGS) \
 		-c -o $@ "$(LLHTTP_SOURCE_DIR)/`basename $@ .o`.c"
@@ -393,22 +395,23 @@ check-local:
 	@echo "The unit tests need cmocka: run scripts/deps test, then configure again." >&2; exit 1
 endif
 
-EXTRA_PROGRAMS = test/bench/echo test/bench/latency
+bench_programs = test/bench/delay test/bench/echo test/bench/latency test/bench/listener \
+	test/bench/startup
+EXTRA_PROGRAMS = $(bench_programs)
 test_bench_echo_LDADD = -lutil
-test_bench_latency_LDADD =
+bench-programs: $(bench_programs)
 
 # What clang-tidy needs to see the code as the compiler does, from the build folder.
 print-cflags:
 	@printf '%s\n' $(DEFS) -I. $(AM_CPPFLAGS) -std=gnu11
-.PHONY: print-cflags
+.PHONY: bench-programs print-cflags
 
 dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/code.md docs/configuration.md \
 	docs/control-plane.md docs/files.md docs/mcp.md docs/opensandbox.md docs/performance.md \
 	docs/ports.md docs/security.md docs/sessions.md docs/snapshots.md docs/terminal.html \
 	docs/terminals.md
 EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
-	test/api test/fixtures test/bench/bench.py test/bench/files.py \
-	test/bench/ports.py test/bench/probe.h test/bench/report.py \
+	test/api test/fixtures test/bench \
 	test/platform test/sdk test/support test/unit/unit.h \
 	test/conftest.py test/pytest.ini test/requirements.txt
 

@@ -20,7 +20,7 @@ struct entry {
 static struct {
     pthread_mutex_t lock;
     struct list all, history, refusals;
-    size_t history_bytes, refusal_count;
+    size_t ring_end, refusal_count;
     uint64_t last_seq;
     int wake_fd; /* while anyone watches */
 } journal = {PTHREAD_MUTEX_INITIALIZER,
@@ -28,6 +28,12 @@ static struct {
              {&journal.history, &journal.history},
              {&journal.refusals, &journal.refusals},
              .wake_fd = -1};
+
+/*
+ * Where the history lives. One allocation for each event would lie scattered among those of a
+ * burst, and keep several times its own size from going back to the kernel.
+ */
+static _Alignas(struct entry) char ring[JOURNAL_MAX_BYTES];
 
 /* The loop's alone. */
 static struct list watchers = {&watchers, &watchers};
@@ -50,32 +56,47 @@ static void write_members(struct buf *out, const struct detail *details)
     }
 }
 
-/* Returns what it took. */
-static size_t drop_oldest(struct list *kind)
+static struct entry *oldest(const struct list *kind)
 {
-    struct entry *entry = container_of(kind->next, struct entry, in_kind);
-    size_t bytes = sizeof *entry + entry->len;
-
-    list_remove(&entry->node);
-    list_remove(&entry->in_kind);
-    free(entry);
-    return bytes;
+    return container_of(kind->next, struct entry, in_kind);
 }
 
-static void keep(struct entry *entry, bool refusal)
+static struct entry *unlink_entry(struct entry *entry)
 {
-    list_init(&entry->node);
-    list_init(&entry->in_kind);
-    list_append(&journal.all, &entry->node);
-    list_append(refusal ? &journal.refusals : &journal.history, &entry->in_kind);
-    if (refusal && journal.refusal_count == JOURNAL_MAX_REFUSALS)
-        (void)drop_oldest(&journal.refusals);
-    else if (refusal)
+    list_remove(&entry->node);
+    list_remove(&entry->in_kind);
+    return entry;
+}
+
+static void drop_history_between(const char *start, const char *end)
+{
+    for (const char *at; !list_empty(&journal.history) &&
+                         (at = (char *)oldest(&journal.history)) >= start && at < end;)
+        (void)unlink_entry(oldest(&journal.history));
+}
+
+static struct entry *room_in_history(size_t size)
+{
+    size += -size % _Alignof(struct entry);
+    if (size > sizeof ring - journal.ring_end) {
+        drop_history_between(ring + journal.ring_end, ring + sizeof ring);
+        journal.ring_end = 0;
+    }
+    char *start = ring + journal.ring_end;
+    drop_history_between(start, start + size);
+    journal.ring_end += size;
+    return (struct entry *)start;
+}
+
+static struct entry *room_in_refusals(size_t size)
+{
+    struct entry *entry = malloc(size);
+
+    if (entry && journal.refusal_count == JOURNAL_MAX_REFUSALS)
+        free(unlink_entry(oldest(&journal.refusals)));
+    else if (entry)
         journal.refusal_count++;
-    else
-        journal.history_bytes += sizeof *entry + entry->len;
-    while (journal.history_bytes > JOURNAL_MAX_BYTES)
-        journal.history_bytes -= drop_oldest(&journal.history);
+    return entry;
 }
 
 void journal_write(const char *type, bool refusal, const struct detail *details)
@@ -83,14 +104,20 @@ void journal_write(const char *type, bool refusal, const struct detail *details)
     scoped_buf struct buf members = {0};
 
     write_members(&members, details);
-    struct entry *entry = members.failed ? NULL : malloc(sizeof *entry + members.len);
+    size_t size = sizeof(struct entry) + members.len;
     (void)pthread_mutex_lock(&journal.lock);
+    struct entry *entry = members.failed ? NULL
+                          : refusal      ? room_in_refusals(size)
+                                         : room_in_history(size);
     /* Without memory it still takes its number, so that readers see a gap. */
     journal.last_seq++;
     if (entry) {
         *entry = (struct entry){.seq = journal.last_seq, .type = type, .len = members.len};
         memcpy(entry->members, members.data, members.len);
-        keep(entry, refusal);
+        list_init(&entry->node);
+        list_init(&entry->in_kind);
+        list_append(&journal.all, &entry->node);
+        list_append(refusal ? &journal.refusals : &journal.history, &entry->in_kind);
     }
     if (journal.wake_fd >= 0)
         (void)eventfd_write(journal.wake_fd, 1);

@@ -16,7 +16,9 @@
 #include "execd/process/keeper.h"
 #include "tree.h"
 
-#define MAX_IDLE_KEEPERS 1
+/* Commands that overlap find a keeper waiting too. All but one go when a burst is over. */
+#define MAX_IDLE_KEEPERS 32
+#define SPARE_MS 250
 
 /* Lives until its keeper has been reaped. */
 struct keeper_link {
@@ -29,13 +31,14 @@ struct keeper_link {
     int reserved[PIPE_COUNT];
     bool was_stopped;
     bool spent;
+    uint64_t idle_since_ms;
     keeper_report_fn *on_report; /* NULL unless it is in use */
     void *arg;
 };
 
 struct keeper_pool {
     struct event_base *base;
-    struct event *child_exits;
+    struct event *child_exits, *spares_due;
     struct list links; /* in use, or dismissed */
     struct list idle;
     size_t idle_count;
@@ -147,6 +150,24 @@ static void on_child_exits(int signal, short what, void *arg)
     (void)raise(SIGCHLD);
 }
 
+/* The one that has waited longest is first in the list, and the last to be used. */
+static void on_spares_due(int fd, short what, void *arg)
+{
+    struct keeper_pool *pool = arg;
+    (void)fd;
+    (void)what;
+
+    while (pool->idle_count > 1) {
+        struct keeper_link *link = container_of(pool->idle.next, struct keeper_link, node);
+        if (clock_now_ms() < link->idle_since_ms + SPARE_MS) {
+            timer_at(pool->spares_due, link->idle_since_ms + SPARE_MS);
+            return;
+        }
+        leave_idle(link);
+        dismiss(link);
+    }
+}
+
 struct keeper_pool *keeper_pool_new(struct event_base *base, keeper_orphan_fn *on_orphan, void *arg)
 {
     struct keeper_pool *pool = calloc(1, sizeof *pool);
@@ -158,7 +179,8 @@ struct keeper_pool *keeper_pool_new(struct event_base *base, keeper_orphan_fn *o
     list_init(&pool->links);
     list_init(&pool->idle);
     pool->child_exits = evsignal_new(base, SIGCHLD, on_child_exits, pool);
-    if (!pool->child_exits || event_add(pool->child_exits, NULL) < 0) {
+    pool->spares_due = evtimer_new(base, on_spares_due, pool);
+    if (!pool->spares_due || !pool->child_exits || event_add(pool->child_exits, NULL) < 0) {
         keeper_pool_free(pool);
         return NULL;
     }
@@ -201,6 +223,7 @@ void keeper_pool_free(struct keeper_pool *pool)
     list_each (node, &pool->links)
         link_free(container_of(node, struct keeper_link, node));
     event_drop(&pool->child_exits);
+    event_drop(&pool->spares_due);
     free(pool);
 }
 
@@ -321,7 +344,9 @@ void keeper_link_release(struct keeper_link *link)
         return;
     }
     list_append(&pool->idle, &link->node);
-    pool->idle_count++;
+    link->idle_since_ms = clock_now_ms();
+    if (++pool->idle_count == 2)
+        timer_after(pool->spares_due, SPARE_MS);
 }
 
 pid_t keeper_link_pid(const struct keeper_link *link)

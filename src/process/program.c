@@ -11,8 +11,8 @@
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-EMBED(session_bash, "src/process/session.bash")
-EMBED(session_sh, "src/process/session.sh")
+EMBED(session_bash, SOURCE_DIR "/src/process/session.bash")
+EMBED(session_sh, SOURCE_DIR "/src/process/session.sh")
 
 static int expand_path(struct arena *arena, const char *name, const char *search,
                        bool absolute_only, struct strings *paths, struct error *err)

@@ -5,9 +5,6 @@
  */
 #include <poll.h>
 #include <pty.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "probe.h"
 
@@ -35,10 +32,9 @@ static int start_relay(void)
 {
     struct sockaddr_in address = loopback(0);
     socklen_t size = sizeof address;
-    int listener = tcp_socket();
+    int listener = listen_at(0);
 
-    if (bind(listener, (struct sockaddr *)&address, size) < 0 || listen(listener, 1) < 0 ||
-        getsockname(listener, (struct sockaddr *)&address, &size) < 0)
+    if (getsockname(listener, (struct sockaddr *)&address, &size) < 0)
         err(1, "listen");
     if (fork() == 0)
         relay(accept4(listener, NULL, NULL, SOCK_CLOEXEC));

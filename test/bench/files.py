@@ -6,27 +6,26 @@ import os
 import random
 import shutil
 
-from report import CURL, compare, row, timed_ms
+from report import QUIET_CURL, base_url, peak_memory, race, timed_ms
 from support.files import file_url, url
 from support.services import nginx
-from support.system import MIB, resident_bytes, status
+from support.system import MIB, resident_bytes
 
 
-def race(name, ours, floor, limit, rounds=9, between=lambda: None):
-    """They take turns, and turns at going first."""
-    figures, floors = [], []
-    for number in range(rounds):
-        pairs = [(ours, figures), (floor, floors)]
-        for command, times in pairs[:: 1 if number % 2 else -1]:
-            between()
-            times.append(timed_ms(*command)[0])
-    compare(name, figures, floors, limit)
+def make_large(folder):
+    with (folder / "large").open("wb") as file:
+        file.writelines([random.Random(1).randbytes(MIB)] * 1024)
+    os.sync()
+    return folder / "large"
+
+
+def find_command(tree):
+    return ["find", tree, "-fprintf", "/dev/null", "%p %y %s %m %U %G %T@ %l\n"]
 
 
 def transfers(base, folder):
-    ours, quiet = base + file_url(folder), [*CURL, "-o", "/dev/null"]
-    with (folder / "large").open("wb") as file:
-        file.writelines([random.Random(1).randbytes(MIB)] * 1024)
+    ours = base + file_url(folder)
+    make_large(folder)
     (folder / "small").write_bytes(b"x" * 1024)
 
     def clear():
@@ -35,13 +34,13 @@ def transfers(base, folder):
 
     with nginx(folder) as port:
         theirs = f"http://127.0.0.1:{port}"
-        race("1 GiB down; nginx", *([*quiet, f"{at}/large"] for at in (ours, theirs)), 1.1)
+        race("1 GiB down; nginx", *([*QUIET_CURL, f"{at}/large"] for at in (ours, theirs)), 1.1)
         for name, source, target, limit in (
             ("1 GiB up; nginx", "large", "large", 1.1),
             ("1,000 uploads of 1 KiB; nginx", "small", "[1-1000]", 1.5),
         ):
             commands = (
-                [*quiet, "-T", folder / source, f"{at}/up/{target}"] for at in (ours, theirs)
+                [*QUIET_CURL, "-T", folder / source, f"{at}/up/{target}"] for at in (ours, theirs)
             )
             race(name, *commands, limit, between=clear)
     clear()
@@ -62,16 +61,13 @@ def make_tree(root, folders, files):
 
 def walks(base, folder):
     make_tree(folder / "tree", 100, 500)
-    quiet = [*CURL, "-o", "/dev/null"]
-    fields = "%p %y %s %m %U %G %T@ %l\n"
-    find = ["find", folder / "tree", "-fprintf", "/dev/null", fields]
     race(
         "listing 50,000 files; find -printf",
-        [*quiet, base + url("dirs", folder / "tree") + "?depth=0"],
-        find,
+        [*QUIET_CURL, base + url("dirs", folder / "tree") + "?depth=0"],
+        find_command(folder / "tree"),
         1.2,
     )
-    search = [*quiet, base + url("grep", folder / "tree") + "?pattern=needle+here"]
+    search = [*QUIET_CURL, base + url("grep", folder / "tree") + "?pattern=needle+here"]
     race(
         "grep in them, 200 MB; grep -rnF",
         search,
@@ -84,37 +80,32 @@ def walks(base, folder):
         os.link(
             folder / f"tree/folder-{number % 100}/file-1.txt", folder / f"flat/file-{number}.txt"
         )
-    size = timed_ms(*quiet, "-w", "%{size_download}", base + url("dirs", folder / "flat"))[1]
+    size = timed_ms(*QUIET_CURL, "-w", "%{size_download}", base + url("dirs", folder / "flat"))[1]
     assert int(size) > 500_000 * 100
 
 
 def files(daemon, folder):
-    base = "http://{}:{}".format(*daemon.address)
-    folder.mkdir()
+    base = base_url(daemon)
     idle = resident_bytes(daemon.pid)
     transfers(base, folder)
     walks(base, folder)
-    peak = status(daemon.pid, "VmHWM") * 1024
-    name = "peak resident, with 500,000 listed; at start"
-    row(name, f"{peak / MIB:.1f} MiB", f"{idle / MIB:.1f} MiB", None, "16 MiB", peak < 16 * MIB)
+    peak_memory("peak resident, with 500,000 listed", daemon, idle, 16 * MIB)
 
 
 def snapshots(daemon, folder):
-    base, tree = "http://{}:{}/v1/snapshots".format(*daemon.address), folder / "tree"
+    base, tree = f"{base_url(daemon)}/v1/snapshots", folder / "tree"
     make_tree(tree, 40, 500)
-    quiet, archive = [*CURL, "-o", "/dev/null"], folder / "floor.tar.gz"
+    archive = folder / "floor.tar.gz"
     idle = resident_bytes(daemon.pid)
 
     def clear():
         daemon.delete("/v1/snapshots/timed").close()
         os.sync()
 
-    ours = [*quiet, base, "-d", json.dumps({"name": "timed", "path": str(tree)})]
+    ours = [*QUIET_CURL, base, "-d", json.dumps({"name": "timed", "path": str(tree)})]
     tar = ["tar", "-I", "gzip -1", "-f", archive, "-C", tree]
     race("snapshot of 20,000 files; tar, gzip -1", ours, [*tar, "-c", "."], 1.2, 5, clear)
     daemon.post("/v1/snapshots", {"name": "kept", "path": str(tree)}).json(201)
-    ours = [*quiet, "-X", "POST", f"{base}/kept/restore"]
+    ours = [*QUIET_CURL, "-X", "POST", f"{base}/kept/restore"]
     race("restoring it over them; tar -x", ours, [*tar, "-x"], 1.2, 5, os.sync)
-    peak = status(daemon.pid, "VmHWM") * 1024
-    figures = f"{peak / MIB:.1f} MiB", f"{idle / MIB:.1f} MiB"
-    row("  peak resident; at start", *figures, None, "+3 MiB", peak < idle + 3 * MIB)
+    peak_memory("  peak resident", daemon, idle, idle + 3 * MIB)

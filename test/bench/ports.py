@@ -7,9 +7,9 @@ import subprocess
 import time
 from statistics import median
 
-from report import CURL, compare, row, timed_ms
+from report import QUIET_CURL, base_url, compare, compare_rates, ms, p99, peak_memory, race, row
 from support.services import nginx, reserved_port
-from support.system import MIB, descriptors, resident_bytes, status
+from support.system import MIB, descriptors, resident_bytes
 
 PROXY = (
     'location / { proxy_pass http://app; proxy_http_version 1.1; proxy_set_header Connection ""; }'
@@ -27,13 +27,12 @@ def wrk(url):
 
 def rates(name, ours, theirs):
     figures, floors = zip(*((wrk(ours), wrk(theirs)) for _ in range(7)), strict=True)
-    figure, floor = median(figures) / 2, median(floors) / 2
-    row(name, f"{figure:.0f}/s", f"{floor:.0f}/s", figure / floor, "0.8x", figure >= 0.8 * floor)
+    compare_rates(name, *([2000 / count for count in side] for side in (figures, floors)), 0.8)
     return sum(figures)
 
 
 def proxy(daemon, folder):
-    base = "http://{}:{}".format(*daemon.address)
+    base = base_url(daemon)
     for name in ("app", "front"):
         (folder / name).mkdir(parents=True)
     with (folder / "app/large").open("wb") as file:
@@ -51,12 +50,9 @@ def proxy(daemon, folder):
         row(
             f"descriptors left after {count:,}", str(left), "0", None, "0", count > 1e5 and not left
         )
-        quiet = [*CURL, "-o", "/dev/null"]
-        pairs = [[timed_ms(*quiet, f"{at}/large")[0] for at in (ours, theirs)] for _ in range(5)]
-        compare("1 GiB through the proxy; nginx", *zip(*pairs, strict=True))
-        peak = status(daemon.pid, "VmHWM") * 1024
-        figures = f"{peak / MIB:.1f} MiB", f"{idle / MIB:.1f} MiB"
-        row("  peak resident; at start", *figures, None, "+2 MiB", peak < idle + 2 * MIB)
+        fetches = ([*QUIET_CURL, f"{at}/large"] for at in (ours, theirs))
+        race("1 GiB through the proxy; nginx", *fetches, rounds=5)
+        peak_memory("  peak resident", daemon, idle, idle + 2 * MIB)
 
 
 def wait_ms(daemon, number):
@@ -75,7 +71,7 @@ def listing_ms(daemon):
     return (time.perf_counter() - start) * 1000
 
 
-def ports(daemon):
+def ports(daemon, folder):
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     with socket.create_server(("127.0.0.1", 0)) as server:
         quiet = [listing_ms(daemon) for _ in range(50)]
@@ -91,6 +87,6 @@ def ports(daemon):
         for pair in held:
             for sock in pair:
                 sock.close()
-    times = sorted(wait_ms(daemon, number) for number in range(200))
-    figures = f"{times[-3]:.1f} ms", f"{median(times):.1f} ms"
-    row("a port opens until ready: p99; median", *figures, None, "25 ms", times[-3] <= 25)
+    times = [wait_ms(daemon, number) for number in range(200)]
+    name, slow = "from a port's opening to ready", p99(times)
+    row(name, ms(median(times)), goal="p99 25 ms", met=slow <= 25, tails=(ms(slow), ""))

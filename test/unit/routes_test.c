@@ -149,8 +149,11 @@ TEST(routes_and_description_agree)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(routes_and_description_agree)};
-    struct bytes text = v1_openapi();
+    scoped_buf struct buf text = {0};
+    struct error err;
 
+    if (v1_openapi(&text, &err) < 0)
+        return EXIT_FAILURE;
     document = cJSON_ParseWithLength(text.data, text.len);
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     cJSON_Delete(document);

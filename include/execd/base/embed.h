@@ -1,4 +1,4 @@
-/* Files of the source tree inside the binary. The assembler reads them, so no generator is needed.
+/* Files inside the binary. The assembler reads them, so no generator is needed.
  */
 #pragma once
 
@@ -7,9 +7,9 @@
 #include "execd/base/util.h"
 
 /* Defines `struct bytes name(void)`. The Makefile must say that the object depends on the file. */
-#define EMBED(name, file)                                                                          \
+#define EMBED(name, path)                                                                          \
     __asm__(".pushsection .rodata\n" #name "_start:\n"                                             \
-            ".incbin \"" SOURCE_DIR "/" file "\"\n" #name "_end:\n"                                \
+            ".incbin \"" path "\"\n" #name "_end:\n"                                               \
             ".popsection\n");                                                                      \
     __attribute__((visibility("hidden"))) extern const char name##_start[], name##_end[];          \
     static struct bytes name(void)                                                                 \

@@ -13,5 +13,5 @@ struct v1_settings {
 
 extern const struct dialect v1_dialect;
 
-/* The OpenAPI description of every dialect's routes. */
-struct bytes v1_openapi(void);
+/* Adds the OpenAPI description of every dialect's routes. */
+int v1_openapi(struct buf *out, struct error *err);

@@ -1,7 +1,6 @@
 #include "proxy_head.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <strings.h>
 
 #include "execd/api/port_finder.h"

@@ -1,6 +1,5 @@
 #include "execd/confine/capabilities.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>

@@ -1,7 +1,6 @@
 #include "listeners.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "execd/base/log.h"
 

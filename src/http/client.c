@@ -1,5 +1,4 @@
 /* One request and its reply. As in the server, no handler runs inside the parser. */
-#include <inttypes.h>
 #include <llhttp.h>
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,5 @@
 /* From a spec to a process whose keeper has its orders, at once or when its turn has come. */
 #include <event2/event.h>
-#include <string.h>
 
 #include "execd/base/clock.h"
 #include "session_internal.h"

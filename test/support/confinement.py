@@ -8,7 +8,6 @@ from .system import MIB, eventually
 
 AF_UNIX, AF_INET, SOCK_STREAM = 1, 2, 1
 AT_FDCWD = -100
-CLONE_NEWUTS = 0x04000000
 
 
 def call(client, workload, name, *args, **spec):

@@ -1,7 +1,7 @@
 /* Listeners as JSON, for every dialect that shows them. */
 #pragma once
 
-#include "execd/api/api.h"
+#include "execd/base/buf.h"
 #include "execd/host/ports.h"
 
 /* The members, into an object that is open. */

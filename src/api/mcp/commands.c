@@ -1,7 +1,6 @@
 /* The tools that start a command, read it, feed it and end it. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "clip.h"
 #include "execd/api/sessions.h"

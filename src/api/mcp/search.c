@@ -1,6 +1,5 @@
 /* The tools that walk a tree: a line for each entry or match. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "execd/fs/grep.h"
 #include "files.h"

@@ -29,7 +29,7 @@ void *scoped_job_new(struct call *call, const void *args, const struct job_kind 
 
     *scope = (struct file_scope){supervisor_env(supervisor), .cwd = supervisor_cwd(supervisor)};
     if (uid) {
-        *scope = (struct file_scope){.cwd = "/", .as_user = true};
+        *scope = (struct file_scope){.cwd = "/"};
         if (!is_id(uid) || !is_id(gid)) {
             (void)error_invalid(err, "uid and gid must be from 0 to %u", MAX_ID);
             return NULL;

@@ -10,7 +10,6 @@
 struct file_scope {
     struct strings env;
     const char *cwd;
-    bool as_user;
 };
 
 /* A key of a request's object, with the dialect's Perm. */

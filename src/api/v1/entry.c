@@ -5,7 +5,6 @@
 #include "execd/base/clock.h"
 #include "execd/base/codec.h"
 #include "execd/base/json_writer.h"
-#include "execd/base/utf8.h"
 #include "execd/fs/etag.h"
 #include "execd/fs/names.h"
 #include "files.h"

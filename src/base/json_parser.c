@@ -241,6 +241,16 @@ size_t json_restore_nuls(char *string)
     return len;
 }
 
+cJSON *json_member(const cJSON *object, const char *name)
+{
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, name) : NULL;
+}
+
+const char *json_member_text(const cJSON *object, const char *name)
+{
+    return cJSON_GetStringValue(json_member(object, name));
+}
+
 void json_done(cJSON **root)
 {
     cJSON_Delete(*root);

@@ -159,14 +159,9 @@ int store_delete(const struct store *store, const char *name, struct error *err)
     return result;
 }
 
-static const char *text_of(const cJSON *object, const char *name)
-{
-    return cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, name));
-}
-
 static uint64_t number_of(const cJSON *object, const char *name)
 {
-    double number = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, name));
+    double number = cJSON_GetNumberValue(json_member(object, name));
 
     return number >= 0 && number < 0x1p63 ? (uint64_t)number : 0;
 }
@@ -196,14 +191,14 @@ static const char *hash_settings(const struct snapshot *snapshot, char text[SNAP
 
 static bool take_manifest(struct snapshot *snapshot)
 {
-    const cJSON *json = snapshot->json, *item,
-                *exclude = cJSON_GetObjectItemCaseSensitive(json, "exclude");
-    const char *hash = text_of(json, "sha256"), *settings = text_of(json, "settings_sha256");
+    const cJSON *json = snapshot->json, *item, *exclude = json_member(json, "exclude");
+    const char *hash = json_member_text(json, "sha256"),
+               *settings = json_member_text(json, "settings_sha256");
     char expected[SNAPSHOT_HASH_SIZE];
     struct strings *patterns = &snapshot->exclude;
 
-    snapshot->path = text_of(json, "path");
-    snapshot->created_at = text_of(json, "created_at");
+    snapshot->path = json_member_text(json, "path");
+    snapshot->created_at = json_member_text(json, "created_at");
     snapshot->size_bytes = number_of(json, "size_bytes");
     snapshot->members = number_of(json, "members");
     patterns->items = arena_alloc(&snapshot->arena, (size_t)cJSON_GetArraySize(exclude) + 1,

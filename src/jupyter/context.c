@@ -53,7 +53,7 @@ static void on_session(void *arg, const cJSON *reply, const struct error *cause)
 {
     struct code_context *context = arg;
     const char *id = text_at(reply, "id");
-    const char *kernel = text_at(cJSON_GetObjectItemCaseSensitive(reply, "kernel"), "id");
+    const char *kernel = text_at(json_member(reply, "kernel"), "id");
     struct error err;
 
     if (!cause && is_id(id) && is_id(kernel)) {
@@ -73,8 +73,8 @@ static const char *choose_kernel(const cJSON *reply, const char *language, struc
     const char *chosen = NULL;
     const cJSON *kernel;
 
-    cJSON_ArrayForEach (kernel, cJSON_GetObjectItemCaseSensitive(reply, "kernelspecs")) {
-        const char *speaks = text_at(cJSON_GetObjectItemCaseSensitive(kernel, "spec"), "language");
+    cJSON_ArrayForEach (kernel, json_member(reply, "kernelspecs")) {
+        const char *speaks = text_at(json_member(kernel, "spec"), "language");
         if (strcasecmp(speaks, language) == 0 && (!chosen || strcmp(chosen, "python3") == 0))
             chosen = kernel->string;
         buf_add_char(&others, ' ');

@@ -207,15 +207,14 @@ static void on_message(void *arg, struct websocket *socket, const struct websock
             run->handler->on_notice(run->arg, err.message);
         return;
     }
-    const char *type = text_at(cJSON_GetObjectItemCaseSensitive(message, "header"), "msg_type");
-    cJSON *content = cJSON_GetObjectItemCaseSensitive(message, "content");
+    const char *type = text_at(json_member(message, "header"), "msg_type");
+    cJSON *content = json_member(message, "content");
     const char *state = strcmp(type, "status") == 0 ? text_at(content, "execution_state") : "";
     /* These answer no request. */
     if (strcmp(state, "restarting") == 0 || strcmp(state, "dead") == 0 ||
         (run->heard && strcmp(state, "starting") == 0))
         run_finish(run, "KernelDied", "the kernel has died, and the context's state with it");
-    else if (strcmp(text_at(cJSON_GetObjectItemCaseSensitive(message, "parent_header"), "msg_id"),
-                    run->id) == 0)
+    else if (strcmp(text_at(json_member(message, "parent_header"), "msg_id"), run->id) == 0)
         take_own(run, type, content);
 }
 

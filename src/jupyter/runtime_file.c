@@ -43,7 +43,7 @@ static void consider(int dir, const char *name, uint16_t port, int64_t *newest_m
     if (fstat(fd, &info) < 0 || !S_ISREG(info.st_mode) || clock_ms_of(info.st_mtim) < *newest_ms ||
         fd_read_all(fd, MAX_FILE_BYTES, &text, &ignored) < 0 || !text.len ||
         json_parse(text.data, text.len, &server, &ignored) < 0 ||
-        cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(server, "port")) != port)
+        cJSON_GetNumberValue(json_member(server, "port")) != port)
         return;
     *newest_ms = clock_ms_of(info.st_mtim);
     token->len = 0;

@@ -83,7 +83,7 @@ void server_prepare(const struct jupyter *jupyter, const char *path, const char 
 
 const char *text_at(const cJSON *object, const char *name)
 {
-    const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, name));
+    const char *text = json_member_text(object, name);
 
     return text ? text : "";
 }

@@ -36,16 +36,6 @@ struct message {
     const cJSON *params; /* or NULL */
 };
 
-static cJSON *member(const cJSON *object, const char *name)
-{
-    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, name) : NULL;
-}
-
-static const char *text_member(const cJSON *object, const char *name)
-{
-    return cJSON_GetStringValue(member(object, name));
-}
-
 static bool same(const char *left, const char *right)
 {
     return left && right && strcmp(left, right) == 0;
@@ -125,15 +115,15 @@ static bool accept_header(const struct message *message, const char *name, const
 /* Settles the revision. Like the other `accept`, it has replied if it returns false. */
 static bool accept_version(const struct message *message)
 {
-    const cJSON *meta = member(message->params, "_meta");
-    const char *version = text_member(meta, META "protocolVersion");
+    const cJSON *meta = json_member(message->params, "_meta");
+    const char *version = json_member_text(meta, META "protocolVersion");
     const char *header = http_header(message->call->request, "MCP-Protocol-Version");
 
     if (same(message->method, "initialize"))
         return true;
     message->rpc->modern =
         version || same(header, versions[0]) || same(message->method, "server/discover");
-    if (message->rpc->modern && (!version || !member(meta, META "clientCapabilities"))) {
+    if (message->rpc->modern && (!version || !json_member(meta, META "clientCapabilities"))) {
         refuse(message, RPC_INVALID_PARAMS,
                "params._meta needs " META "protocolVersion and " META "clientCapabilities");
         return false;
@@ -149,7 +139,7 @@ static bool accept_version(const struct message *message)
 
 static void call_tool(const struct message *message)
 {
-    const char *name = text_member(message->params, "name");
+    const char *name = json_member_text(message->params, "name");
     const struct tool *tool = name ? tool_find(name) : NULL;
     struct error err;
 
@@ -159,7 +149,7 @@ static void call_tool(const struct message *message)
         refuse_name(message, RPC_INVALID_PARAMS, "tool", name);
     } else if (accept_header(message, "Mcp-Name", name)) {
         message->call->context = message->rpc;
-        if (tool_call(tool, message->call, member(message->params, "arguments"), &err) < 0)
+        if (tool_call(tool, message->call, json_member(message->params, "arguments"), &err) < 0)
             call_fail(message->call, &err);
     }
 }
@@ -170,7 +160,7 @@ static void answer(const struct message *message)
 
     reply_open_result(out, message->rpc);
     if (same(message->method, "initialize")) {
-        const char *asked = text_member(message->params, "protocolVersion");
+        const char *asked = json_member_text(message->params, "protocolVersion");
         json_string(out, "protocolVersion", has_handshake(asked) ? asked : versions[1]);
         buf_add_string(out, CAPABILITIES ",\"serverInfo\":" SERVER_INFO);
     } else if (same(message->method, "server/discover")) {
@@ -210,15 +200,15 @@ static bool keep_id(const struct message *message, cJSON *id)
 
 static void serve(struct message *message, const cJSON *json)
 {
-    cJSON *id = member(json, "id");
-    bool is_response = member(json, "result") || member(json, "error");
+    cJSON *id = json_member(json, "id");
+    bool is_response = json_member(json, "result") || json_member(json, "error");
 
-    message->method = text_member(json, "method");
-    message->params = member(json, "params");
+    message->method = json_member_text(json, "method");
+    message->params = json_member(json, "params");
     if (id && !keep_id(message, id))
         refuse(message, RPC_INVALID_REQUEST,
                "id must be an integer below 2^53, or a string of at most 254 bytes");
-    else if (!same(text_member(json, "jsonrpc"), "2.0") || !(message->method || is_response))
+    else if (!same(json_member_text(json, "jsonrpc"), "2.0") || !(message->method || is_response))
         refuse(message, RPC_INVALID_REQUEST,
                "the body must be one object, not a batch, with \"jsonrpc\":\"2.0\" and a method");
     else if (!id || !message->method)

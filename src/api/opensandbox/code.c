@@ -21,11 +21,6 @@ struct execution {
     uint64_t began_ms, ping_at_ms;
 };
 
-static cJSON *member(const cJSON *object, const char *name)
-{
-    return cJSON_GetObjectItemCaseSensitive(object, name);
-}
-
 /* Go's SDK takes only strings, so any other value is sent as its JSON. */
 static void write_as_string(struct buf *out, const char *key, const cJSON *value)
 {
@@ -41,7 +36,8 @@ static void write_as_string(struct buf *out, const char *key, const cJSON *value
 
 static void write_result(struct buf *out, const cJSON *content)
 {
-    const cJSON *data = member(content, "data"), *count = member(content, "execution_count");
+    const cJSON *data = json_member(content, "data"),
+                *count = json_member(content, "execution_count");
     cJSON *item;
 
     if (cJSON_IsNumber(count)) {
@@ -51,8 +47,8 @@ static void write_result(struct buf *out, const cJSON *content)
     }
     event_open(out, "result");
     json_open(out, "results", '{');
-    if (member(data, "text/plain"))
-        write_as_string(out, "text", member(data, "text/plain"));
+    if (json_member(data, "text/plain"))
+        write_as_string(out, "text", json_member(data, "text/plain"));
     cJSON_ArrayForEach (item, data) {
         if (item->string && strcmp(item->string, "text") != 0) {
             json_key(out, item->string);
@@ -69,10 +65,10 @@ static void write_error(struct buf *out, const cJSON *content)
 
     event_open(out, "error");
     json_open(out, "error", '{');
-    write_as_string(out, "ename", member(content, "ename"));
-    write_as_string(out, "evalue", member(content, "evalue"));
+    write_as_string(out, "ename", json_member(content, "ename"));
+    write_as_string(out, "evalue", json_member(content, "evalue"));
     json_open(out, "traceback", '[');
-    cJSON_ArrayForEach (line, member(content, "traceback"))
+    cJSON_ArrayForEach (line, json_member(content, "traceback"))
         write_as_string(out, NULL, line);
     buf_add_string(out, "]}");
     event_close(out);
@@ -80,8 +76,8 @@ static void write_error(struct buf *out, const cJSON *content)
 
 static void write_stream(struct buf *out, const cJSON *content)
 {
-    const char *name = cJSON_GetStringValue(member(content, "name"));
-    cJSON *text = member(content, "text");
+    const char *name = json_member_text(content, "name");
+    cJSON *text = json_member(content, "text");
 
     if (!cJSON_IsString(text) || !*text->valuestring)
         return;

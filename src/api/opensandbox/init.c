@@ -67,7 +67,7 @@ static int check_body(const struct call *call, const struct init_body *body, str
     if (body->entrypoint && *body->entrypoint && strcmp(body->entrypoint, "keep") != 0)
         return error_invalid(
             err, "entrypointPolicy must be keep: this daemon cannot restart the entrypoint");
-    cJSON_ArrayForEach (hook, cJSON_GetObjectItemCaseSensitive(call->memory->json, "lifecycle")) {
+    cJSON_ArrayForEach (hook, json_member(call->memory->json, "lifecycle")) {
         if (hook->child)
             return error_invalid(err, "lifecycle: this daemon has no lifecycle hooks");
     }

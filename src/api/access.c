@@ -8,7 +8,6 @@
 #include "execd/base/codec.h"
 #include "execd/http/request.h"
 
-#define DIGEST_PREFIX "sha256:"
 #define TOKEN_HEADER "X-EXECD-ACCESS-TOKEN"
 #define BEARER "Bearer "
 
@@ -53,7 +52,7 @@ int token_parse(const char *text, struct token *token, struct error *err)
             return error_invalid(err, "no header can carry this token: it has a control "
                                       "character, or a space at one end");
     }
-    if (strncmp(text, DIGEST_PREFIX, strlen(DIGEST_PREFIX)) != 0)
+    if (strncmp(text, TOKEN_DIGEST_PREFIX, strlen(TOKEN_DIGEST_PREFIX)) != 0)
         hash(text, parsed.digest);
     else if (!parse_digest(text, parsed.digest))
         return error_invalid(err, "a digest is sha256: and 64 hex digits");

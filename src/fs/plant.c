@@ -7,8 +7,6 @@
 
 #include "prune.h"
 
-#define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW)
-
 /* A folder gets its mode and time when it is left: adding to it needs the one and moves the other.
  */
 struct level {

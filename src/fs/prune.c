@@ -97,7 +97,7 @@ int prune_all(const struct fs *fs, const struct place *folder, const struct stat
     if (same_file(&folder->info, spared))
         return in_the_way(folder->path, err);
     folder_open_up(folder->dir, folder->name);
-    scoped_fd int dir = fs_open(folder->dir, folder->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    scoped_fd int dir = fs_open(folder->dir, folder->name, OPEN_FOLDER);
     if (dir < 0)
         return fs_errno(err, errno, "open %s", folder->path);
     if (prune_open(&prune, fs, dir, folder->path, (struct globs){0}, spared, err) < 0)

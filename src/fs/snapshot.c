@@ -14,8 +14,6 @@
 #include "execd/fs/temp.h"
 #include "snapshot_store.h"
 
-#define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW)
-
 /* One snapshot's archive, on its way in either direction. */
 struct transfer {
     const struct store *store;

@@ -15,7 +15,6 @@
 #include "execd/fs/walk.h"
 
 #define FOLDER_NAME "snapshots"
-#define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW)
 #define MAX_NAME_BYTES 64
 #define MAX_MANIFEST_BYTES (2 * MIB)
 

@@ -173,7 +173,7 @@ static int open_root(struct unpacker *unpacker, struct place *place)
 
     if (place_make_folder(fs, place, NO_ATTRIBUTES, unpacker->err) < 0)
         return -1;
-    unpacker->root = fs_open(place->dir, place->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    unpacker->root = fs_open(place->dir, place->name, OPEN_FOLDER);
     if (unpacker->root < 0)
         return fs_errno(unpacker->err, errno, "open %s", place->path);
     return plant_open(&unpacker->plant, fs, unpacker->root, unpacker->err);

@@ -57,7 +57,7 @@ int walk_open(struct walk *walk, const struct fs *fs, const char *path,
 int walk_open_at(struct walk *walk, const struct fs *fs, int dir, const char *name,
                  const char *path, const struct walk_choice *choice, struct error *err)
 {
-    int fd = fs_open(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    int fd = fs_open(dir, name, OPEN_FOLDER);
 
     return fd < 0 ? fs_errno(err, errno, "open %s", path) : begin(walk, fs, fd, path, choice, err);
 }
@@ -141,7 +141,7 @@ int walk_next(struct walk *walk, struct error *err)
     if (fs_go_on(walk->fs, err) < 0)
         return -1;
     if (walk->enter) {
-        int fd = fs_open(walk->dir, walk->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+        int fd = fs_open(walk->dir, walk->name, OPEN_FOLDER);
         walk->enter = false;
         if (fd < 0)
             return walk_excuse(walk, errno, err) < 0 ? -1 : WALK_LEFT;

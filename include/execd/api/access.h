@@ -8,6 +8,7 @@
 #include "execd/base/util.h"
 
 #define TOKEN_DIGEST_BYTES 32
+#define TOKEN_DIGEST_PREFIX "sha256:"
 
 struct http_request;
 

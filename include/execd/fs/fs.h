@@ -42,6 +42,8 @@ void fs_follow_by_text(bool wanted);
 int fs_read_link(int dir, const char *name, char target[PATH_MAX]);
 #define FS_MAX_LINKS 40
 
+/* Flags for a folder that is to be read, and must not be a link. */
+#define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_NOFOLLOW)
 /* open(2) with close-on-exec, for a path of any length. Returns -1 with errno set. */
 int fs_open(int dir, const char *path, int flags);
 /* Opens the folder that the first `len` bytes of `path` name, as O_PATH, and follows no link. */

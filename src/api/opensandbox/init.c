@@ -6,7 +6,6 @@
 #include "internal.h"
 
 #define MAX_BODY_BYTES MIB
-#define DIGEST_PREFIX "sha256:"
 
 struct init_body {
     const char *id, *digest, *entrypoint;
@@ -61,8 +60,8 @@ static int check_body(const struct call *call, const struct init_body *body, str
         return error_invalid(err, "sandboxId must have 1 to %zu bytes",
                              sizeof name_of(call)->id - 1);
     if (body->digest && *body->digest &&
-        strncmp(body->digest, DIGEST_PREFIX, strlen(DIGEST_PREFIX)) != 0)
-        return error_invalid(err, "accessTokenHash must start with " DIGEST_PREFIX);
+        strncmp(body->digest, TOKEN_DIGEST_PREFIX, strlen(TOKEN_DIGEST_PREFIX)) != 0)
+        return error_invalid(err, "accessTokenHash must start with " TOKEN_DIGEST_PREFIX);
     /* Whoever asks for these relies on them. */
     if (body->entrypoint && *body->entrypoint && strcmp(body->entrypoint, "keep") != 0)
         return error_invalid(

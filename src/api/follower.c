@@ -200,6 +200,20 @@ int follower_killed(const struct follower *follower, struct error *err)
     return !follower->record->tree_alive;
 }
 
+int follower_all_killed(struct follower *follower, dying_fn *next, uint64_t mark, struct error *err)
+{
+    int killed = follower->process ? follower_killed(follower, err) : 1;
+
+    if (killed <= 0)
+        return killed;
+    follower_unwatch(follower);
+    struct process *process = next(follower->call.api->supervisor, mark);
+    if (!process)
+        return 1;
+    follower_watch(follower, process);
+    return follower_killed(follower, err);
+}
+
 bool follower_may_write(struct follower *follower, size_t work)
 {
     if (work < FOLLOWER_TURN_BYTES)

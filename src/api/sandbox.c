@@ -39,20 +39,13 @@ int sandbox_configure(struct call *call, const char *token, const struct strings
     return 0;
 }
 
-/* They all die at once, and are waited for one by one. */
 static int step(struct follower *follower, struct error *err)
 {
     struct reset *reset = container_of(follower, struct reset, follower);
-    int killed = follower->process ? follower_killed(follower, err) : 1;
+    int killed = follower_all_killed(follower, supervisor_next_doomed, reset->mark, err);
 
     if (killed <= 0)
         return killed;
-    follower_unwatch(follower);
-    struct process *next = supervisor_next_doomed(follower->call.api->supervisor, reset->mark);
-    if (next) {
-        follower_watch(follower, next);
-        return follower_killed(follower, err);
-    }
     if (reset->kernels.pending)
         return 0;
     /* A server that has gone has taken its kernels with it. */

@@ -69,22 +69,15 @@ int session_serve_open(struct call *call, const struct session_spec *spec, sessi
     return 0;
 }
 
-/* They all die at once, and are waited for one by one. */
 static int step_close(struct follower *follower, struct error *err)
 {
     const struct closing *closing = container_of(follower, struct closing, follower);
-    int killed = follower->process ? follower_killed(follower, err) : 1;
+    int killed = follower_all_killed(follower, session_next_dying, closing->mark, err);
 
     if (killed <= 0)
         return killed;
-    follower_unwatch(follower);
-    struct process *next = session_next_dying(follower->call.api->supervisor, closing->mark);
-    if (!next) {
-        call_reply_empty(&follower->call, closing->status);
-        return 0;
-    }
-    follower_watch(follower, next);
-    return follower_killed(follower, err);
+    call_reply_empty(&follower->call, closing->status);
+    return 0;
 }
 
 int session_serve_close(struct call *call, struct session *session, bool kill_all, int status,

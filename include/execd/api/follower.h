@@ -76,6 +76,10 @@ int follower_started(const struct follower *follower, struct error *err);
 bool follower_measured(struct follower *follower);
 /* After process_kill: 1 once the tree is empty, 0 before, -1 if it will not be. */
 int follower_killed(const struct follower *follower, struct error *err);
+/* The same for trees that die at once: it watches each that `next` gives, until there is none. */
+typedef struct process *dying_fn(const struct supervisor *supervisor, uint64_t mark);
+int follower_all_killed(struct follower *follower, dying_fn *next, uint64_t mark,
+                        struct error *err);
 /* Whether to write now: the client has room, and `work` is within a turn. If not, a step follows.
  */
 bool follower_may_write(struct follower *follower, size_t work);

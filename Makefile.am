@@ -70,6 +70,7 @@ libexecd_a_SOURCES = \
 	include/execd/confine/confiner.h \
 	include/execd/confine/identity.h \
 	include/execd/confine/oom.h \
+	include/execd/confine/oom_score.h \
 	include/execd/confine/policy.h \
 	include/execd/fs/actor.h \
 	include/execd/fs/draft.h \
@@ -78,6 +79,7 @@ libexecd_a_SOURCES = \
 	include/execd/fs/fs.h \
 	include/execd/fs/glob.h \
 	include/execd/fs/grep.h \
+	include/execd/fs/line_picker.h \
 	include/execd/fs/move.h \
 	include/execd/fs/names.h \
 	include/execd/fs/pack.h \
@@ -234,6 +236,7 @@ libexecd_a_SOURCES = \
 	src/confine/network.c \
 	src/confine/network.h \
 	src/confine/oom.c \
+	src/confine/oom_score.c \
 	src/confine/policy.c \
 	src/fs/actor.c \
 	src/fs/charset.c \
@@ -248,6 +251,7 @@ libexecd_a_SOURCES = \
 	src/fs/grep.c \
 	src/fs/gunzip.c \
 	src/fs/gunzip.h \
+	src/fs/line_picker.c \
 	src/fs/literal.c \
 	src/fs/literal.h \
 	src/fs/member.c \

@@ -8,6 +8,7 @@
 #include <sys/sendfile.h>
 
 #include "execd/fs/etag.h"
+#include "execd/fs/reader.h"
 #include "execd/http/range.h"
 
 #define SEND_BYTES (2 * MIB)

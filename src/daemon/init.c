@@ -8,6 +8,7 @@
 #include "execd/base/clock.h"
 #include "execd/base/log.h"
 #include "execd/base/signals.h"
+#include "execd/confine/oom_score.h"
 
 static bool is_forwarded(int signal)
 {

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "execd/base/buf.h"
 #include "execd/fs/etag.h"
 #include "execd/fs/reader.h"
 

@@ -1,7 +1,6 @@
 #include "execd/fs/reader.h"
 
 #include <fcntl.h>
-#include <string.h>
 
 int reader_open(int dir, const char *name, const char *path, struct stat *info, struct error *err)
 {
@@ -28,35 +27,4 @@ ssize_t reader_fill(int fd, char *to, size_t size)
             return -1;
     }
     return (ssize_t)len;
-}
-
-/* `len` leaves out the newline, which may not have come yet. */
-static void add_joined(struct line_picker *picker, const char *line, size_t len, bool ended,
-                       struct buf *out)
-{
-    bool ends_in_return = len && line[len - 1] == '\r';
-
-    buf_add(out, "\n", picker->owes_newline);
-    buf_add(out, "\r", picker->holds_return && len);
-    buf_add(out, line, len - ends_in_return);
-    picker->holds_return = ends_in_return && !ended;
-    picker->owes_newline = ended;
-}
-
-bool line_picker_take(struct line_picker *picker, const char *data, size_t len, struct buf *out)
-{
-    const char *end = data + len;
-
-    buf_add(out, "\r", !len && picker->holds_return);
-    while (data < end && picker->passed < picker->last) {
-        const char *newline = memchr(data, '\n', (size_t)(end - data));
-        size_t line_len = (size_t)((newline ? newline : end) - data);
-        if (picker->passed + 1 >= picker->first && picker->joined)
-            add_joined(picker, data, line_len, newline, out);
-        else if (picker->passed + 1 >= picker->first)
-            buf_add(out, data, line_len + (newline != NULL));
-        picker->passed += newline != NULL;
-        data += line_len + (newline != NULL);
-    }
-    return len && picker->passed < picker->last;
 }

@@ -4,8 +4,9 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
-#include "execd/confine/oom.h"
+#include "execd/confine/oom_score.h"
 
 #define IOPRIO_OF_PROCESS 1
 

@@ -1,9 +1,8 @@
-/* The confinement fields, for every table that takes them, and the policy file that is made of
- * them. */
+/* The confinement fields, for every table that takes them. */
 #pragma once
 
 #include "execd/api/fields.h"
-#include "execd/confine/policy.h"
+#include "execd/confine/confinement.h"
 
 extern const struct field limits_fields[], seccomp_fields[], seccomp_shorthand;
 
@@ -17,15 +16,3 @@ extern const struct field limits_fields[], seccomp_fields[], seccomp_shorthand;
         FIELD("network", STRING, record, member.network, .choices = network_modes),                \
         FIELD("write_paths", STRINGS, record, member.write_paths)
 // NOLINTEND(bugprone-macro-parentheses)
-
-#define MAX_POLICY_BYTES MIB
-
-/* Starts zeroed, and needs policy_file_done whatever happens. */
-struct policy_file {
-    struct policy_request request;
-    struct arena arena;
-    cJSON *json;
-};
-
-int policy_file_read(struct policy_file *file, const char *path, struct error *err);
-void policy_file_done(struct policy_file *file);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "execd/api/job.h"
-#include "execd/fs/reader.h"
+#include "execd/fs/line_picker.h"
 
 /* The first member of a route's own state, or all of it. */
 struct download {

@@ -128,15 +128,18 @@ static void send_output(struct job *job)
     buf_reset(&job->out, job->need == JOB_AGAIN && http_writable(request) ? SIZE_MAX : 0);
 }
 
+static struct workers *workers_of(const struct job *job)
+{
+    return job->kind->as_daemon ? job->jobs->own_workers : job->jobs->workers;
+}
+
 static void submit(struct job *job)
 {
     struct error err;
 
     (void)event_del(job->event);
     job->stopping = job->jobs->stopping;
-    job->out_with_worker =
-        workers_submit(job->kind->as_daemon ? job->jobs->own_workers : job->jobs->workers,
-                       &job->work, &err) == 0;
+    job->out_with_worker = workers_submit(workers_of(job), &job->work, &err) == 0;
     /* Only a first step can be refused, and that has made nothing yet. */
     if (!job->out_with_worker)
         call_fail(&job->call, &err);
@@ -280,6 +283,9 @@ static void on_release(void *arg, bool answered)
     api_set_busy(job->call.api, &job->busy, false);
     job->call.request = NULL;
     job->work.cancelled = true;
+    /* While every thread hangs, nothing else would bound the jobs that clients leave behind. */
+    if (job->out_with_worker && workers_withdraw(workers_of(job), &job->work))
+        job->out_with_worker = false;
     if (!job->out_with_worker)
         wind_up(job);
 }

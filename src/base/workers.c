@@ -151,6 +151,19 @@ int workers_submit(struct workers *workers, struct work *work, struct error *err
     return errnum ? error_errno(err, errnum, "start a worker thread") : 0;
 }
 
+bool workers_withdraw(struct workers *workers, struct work *work)
+{
+    (void)pthread_mutex_lock(&workers->lock);
+    bool queued = work->state == WORK_QUEUED;
+    if (queued) {
+        list_remove(&work->node);
+        workers->queue_length--;
+        work->state = WORK_IDLE;
+    }
+    (void)pthread_mutex_unlock(&workers->lock);
+    return queued;
+}
+
 /* Only while work waits for a thread. */
 static void on_review(int fd, short what, void *arg)
 {

@@ -1,6 +1,7 @@
 """File work neither holds up the daemon nor outlives its client."""
 
 import os
+import select
 from pathlib import Path
 
 import pytest
@@ -83,20 +84,41 @@ def test_endless_work_takes_turns_and_stops_when_its_client_leaves(daemon, tmp_p
     assert (tmp_path / "tree/sparse").stat().st_size == 1 << 42
 
 
-def test_dead_mount_delays_nothing_else_nor_the_stop(start, tmp_path):
-    # A FUSE mount whose server never answers. It goes with the daemon, which holds its descriptor.
+@pytest.fixture
+def stuck(start):
+    """A daemon with `dead`, a FUSE mount whose server never answers. It goes with the daemon."""
     mount = "mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead dead"
     setup = f'mkdir dead && exec 9<>/dev/fuse && {mount} && exec "$0" "$@"'
-    daemon = start(
+    return start(
         wrapper=["unshare", "--mount", "bash", "-c", setup], env={"ASAN_OPTIONS": "detect_leaks=0"}
     )
 
-    def hanging():
-        tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
-        return sum((stat(task.name) or "?")[0] == "D" for task in tasks)
 
-    requests = [daemon.send("GET", url("stat", tmp_path / "dead/f")) for _ in range(40)]
-    eventually(lambda: hanging() == 40)
-    serves(daemon, tmp_path)
+def hang(daemon, path, count):
+    """Returns the requests, once each holds a thread."""
+    requests = [daemon.send("GET", url("stat", path / "dead/f")) for _ in range(count)]
+    tasks = Path(f"/proc/{daemon.pid}/task")
+    eventually(lambda: sum((stat(task.name) or "?")[0] == "D" for task in tasks.iterdir()) == count)
+    return requests
+
+
+def test_dead_mount_delays_nothing_else_nor_the_stop(stuck, tmp_path):
+    requests = hang(stuck, tmp_path, 40)
+    serves(stuck, tmp_path)
+    for request in requests:
+        request.close()
+
+
+def test_abandoned_requests_do_not_pile_up_while_every_thread_hangs(stuck, tmp_path):
+    requests = hang(stuck, tmp_path, 128)
+    idle = descriptors(stuck.pid)
+    # Together they are more than may be under way, so any that stayed would cause a refusal.
+    for _ in range(2):
+        listings = [stuck.send("GET", url("dirs", tmp_path)) for _ in range(200)]
+        stuck.get("/ping").bytes()
+        assert not select.select([listing.sock for listing in listings], [], [], 0.2)[0]
+        for listing in listings:
+            listing.close()
+        eventually(lambda: descriptors(stuck.pid) == idle)
     for request in requests:
         request.close()

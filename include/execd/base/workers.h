@@ -45,6 +45,8 @@ bool workers_free(struct workers *workers);
 
 /* Fails only while there has never been a thread, and none can be started. Wakes parked work. */
 int workers_submit(struct workers *workers, struct work *work, struct error *err);
+/* Takes back work that no thread has begun, and returns whether it did. No on_back follows. */
+bool workers_withdraw(struct workers *workers, struct work *work);
 
 /* From `run`, for code that cannot return halfway: goes back to the loop until the next submit. */
 void workers_park(struct workers *workers, struct work *work);

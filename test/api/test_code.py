@@ -3,13 +3,15 @@
 import base64
 import json
 import re
+import socket
 
 import pytest
 
 from support.client import Reply, take_until, text_of
+from support.daemon import NO_QUARANTINE
 from support.jupyter import api, jupyter, jupyter_env
 from support.services import reserved_port
-from support.system import eventually
+from support.system import MIB, PATIENCE, eventually, resident_bytes
 
 PYTHON = {"language": "python"}
 SLEEP = "import time; print('up', flush=True); time.sleep(999)"
@@ -200,3 +202,18 @@ def test_reset_deletes_the_contexts_and_their_kernels(daemon, server):
     daemon.post("/v1/reset").bytes(204)
     assert daemon.get("/code/contexts").json() == []
     assert server.get(f"/api/sessions/{name}", checked=False).status == 404
+
+
+def test_requests_that_wait_for_a_kernel_hold_no_env_file(start, tmp_path):
+    (tmp_path / "envs").write_text("".join(f"V{n}={'x' * 65000}\n" for n in range(64)))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(PATIENCE)
+        host = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        env = {"JUPYTER_HOST": host, "JUPYTER_TOKEN": "any", "EXECD_ENVS": "envs", **NO_QUARANTINE}
+        daemon = start(env=env)
+        before = resident_bytes(daemon.pid)
+        requests = [daemon.send("POST", "/code/context", PYTHON) for _ in range(30)]
+        calls = [silent.accept()[0] for _ in requests]
+        assert resident_bytes(daemon.pid) - before < 60 * MIB
+        for each in requests + calls:
+            each.close()

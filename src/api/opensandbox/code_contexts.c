@@ -97,13 +97,15 @@ static int handle_create(struct call *call, const void *args, struct error *err)
     static const struct follower_kind kind = {sizeof(struct creation), step_create,
                                               .done = done_create};
     const struct context_body *body = args;
+    /* Apart, so that the env file is not held while Jupyter is waited for. */
+    scoped_arena struct arena scratch = {0};
     struct strings env;
 
     if (code_check_language(call, body->language, err) < 0)
         return -1;
     struct creation *creation = code_call_new(call, &kind, err);
-    if (!creation || setting_make(&creation->arena, call->api->supervisor, (struct strings){0},
-                                  body->cwd, &env, &creation->body.cwd, err) < 0)
+    if (!creation || setting_make(&scratch, call->api->supervisor, (struct strings){0}, body->cwd,
+                                  &env, &creation->body.cwd, err) < 0)
         return -1;
     creation->body.language = body->language;
     if (!arena_keep(&creation->arena, &creation->body.language) ||

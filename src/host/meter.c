@@ -86,6 +86,8 @@ static int read_memory(const struct cgroup_home *home, struct usage *usage, int 
         return error_set(err, ERROR_UNSUPPORTED, "measuring the sandbox needs /proc");
     (void)labelled_number(text, "MemTotal:", &total);
     (void)labelled_number(text, "MemAvailable:", &available);
+    /* An emulated /proc may give "no limit" as a number that a double rounds past 64 bits. */
+    total = min_of(total, INT64_MAX / KIB);
     double limit = (double)(total * KIB);
     scoped_fd int dir = open_level(home, *level = find_level(home, memory_limit, &limit));
     bool old = home->version == 1;

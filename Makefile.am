@@ -420,3 +420,4 @@ EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
 	test/conftest.py test/pytest.ini test/requirements.txt
 
 include packaging/local.mk
+include test/fuzz/local.mk

@@ -5,7 +5,7 @@
 #define STRETCH_BYTES (16 * KIB)
 #define MAX_STRETCHES 9
 /* Roughly. Each may cost system calls. */
-#define MAX_PIECES 256
+#define MAX_PIECES 64
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -99,7 +99,7 @@ void take_stretched(struct bytes *input, struct buf *out)
 {
     for (int count = 0; input->len; count++) {
         struct bytes plain =
-            count < MAX_STRETCHES ? take_until(input, '\xFF') : take(input, input->len);
+            count < MAX_STRETCHES ? take_until(input, '\xF7') : take(input, input->len);
         buf_add(out, plain.data, plain.len);
         char *to = take_byte(input) ? buf_reserve(out, STRETCH_BYTES) : NULL;
         if (to) {

@@ -29,7 +29,7 @@ bool is_utf8(struct bytes text);
 uint8_t take_byte(struct bytes *input);
 /* Up to `end`, which is dropped. */
 char *take_string(struct arena *arena, struct bytes *input, char end);
-/* All the rest. Its first few FF bytes each become 16 KiB, so small inputs reach large limits. */
+/* All the rest. Its first few F7 bytes each become 16 KiB, so small inputs reach large limits. */
 void take_stretched(struct bytes *input, struct buf *out);
 
 /* Cuts a text into pieces, at places that follow from two bytes of the input. */

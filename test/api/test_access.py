@@ -218,9 +218,10 @@ def test_check_tells_whether_the_daemon_answers(start, tmp_path):
 def test_help_and_the_manual_name_the_same_flags():
     done = run_binary("--help")
     manual = (ROOT / "docs/configuration.md").read_text()
+    limits = (ROOT / "docs/limits.md").read_text()
     assert done.returncode == 0
     assert set(re.findall(r"(?m)^  (--[a-z-]+)", done.stdout)) == set(
-        re.findall(r"(?m)^\| `(--[a-z-]+)", manual)
+        re.findall(r"(?m)^\| `(--[a-z-]+)", manual) + re.findall(r"\| `(--[a-z-]+)` \|", limits)
     )
 
 

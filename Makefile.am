@@ -413,7 +413,7 @@ print-cflags:
 dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/code.md docs/configuration.md \
 	docs/control-plane.md docs/files.md docs/mcp.md docs/opensandbox.md docs/performance.md \
 	docs/ports.md docs/security.md docs/sessions.md docs/snapshots.md docs/terminal.html \
-	docs/terminals.md docs/limits.md
+	docs/terminals.md docs/limits.md docs/CONTRIBUTING.md
 EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
 	test/api test/fixtures test/bench \
 	test/platform test/sdk test/support test/unit/unit.h \

@@ -1,7 +1,6 @@
 """A strict client: a cut-off reply is an exception, and every reply is checked against OpenAPI."""
 
 import base64
-import functools
 import http.client
 import json
 import socket
@@ -21,7 +20,7 @@ class Reply:
         self.status = self.response.status
         self.headers = self.response.headers
         self.type = self.headers.get("Content-Type", "").partition(";")[0]
-        self.content = None
+        self.content = self.whole = None
         if checked and method not in ("HEAD", "OPTIONS"):
             self.content = schema.described_content(method, path, self.status)
             may_be_empty = not self.content or path.endswith("/files/replace")
@@ -32,12 +31,15 @@ class Reply:
             schema.check(self.content, self.type, value)
         return value
 
-    @functools.cached_property
+    # Not a cached_property: in Python 3.11 one lock would make all threads read in turn.
+    @property
     def body(self):
-        try:
-            return self.response.read()
-        finally:
-            self.close()
+        if self.whole is None:
+            try:
+                self.whole = self.response.read()
+            finally:
+                self.close()
+        return self.whole
 
     def json(self, status=200):
         assert self.status == status, self.body

@@ -415,7 +415,7 @@ dist_doc_DATA = README.md docs/api.md docs/architecture.md docs/code.md docs/con
 	docs/ports.md docs/security.md docs/sessions.md docs/snapshots.md docs/terminal.html \
 	docs/terminals.md docs/limits.md docs/CONTRIBUTING.md
 EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
-	test/api test/fixtures test/bench \
+	test/api test/conformance test/fixtures test/bench test/soak \
 	test/platform test/sdk test/support test/unit/unit.h \
 	test/conftest.py test/pytest.ini test/requirements.txt
 

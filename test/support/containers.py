@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import json
 import shlex
 import shutil
@@ -59,7 +60,7 @@ class Container(Watched):
             listen = f"unix:{SOCKET_FOLDER}/api"
             args = args or [*wrapper, EXECD, "--listen", listen, *map(str, flags)]
             mounts = [*mounts, oci.bind(sockets, SOCKET_FOLDER)]
-            config = oci.configuration(self.name, args, mounts=mounts, **options)
+            config = self.configuration(args, mounts=mounts, **options)
             (self.folder / "config.json").write_text(json.dumps(config))
 
             self.launch(base, stdin)
@@ -68,11 +69,21 @@ class Container(Watched):
                 self.wait_for_log("daemon.ready")
             self.undo = undo.pop_all()
 
+    def configuration(self, args, **options):
+        return oci.configuration(self.name, args, **options)
+
     def command(self, *args):
         return [*self.runtime, "--root", self.folder / "state", *args]
 
     def control(self, *args):
         return subprocess.run(self.command(*args), capture_output=True, text=True, timeout=PATIENCE)
+
+    @functools.cached_property
+    def pid(self):
+        """Of PID 1, as the host sees it."""
+        return eventually(
+            lambda: json.loads(self.control("state", self.name).stdout or "{}").get("pid")
+        )
 
     def overlay(self, base):
         work = self.folder / "overlay"

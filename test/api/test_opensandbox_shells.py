@@ -170,7 +170,8 @@ def test_pty_runs_a_shell(daemon, tmp_path):
         pty.send(**message)
         assert (event := pty.next_event())["type"] == answer
     assert event["code"] == "INVALID_FRAME"
-    pty.socket.send(iter([b"\0ex", b"it\n"]))
+    pty.socket.send(iter([b"\0ex", b"it"]))
+    pty.socket.send(b"\0\n")
     assert (pty.next_event(), pty.close_code()) == ({"type": "exit", "exit_code": 130}, 1000)
     status = daemon.get(path).json()
     assert (status["running"], status["output_offset"]) == (False, len(pty.data[1]))

@@ -4,6 +4,8 @@
 
 #include "execd/base/util.h"
 
+#define SHORT_BYTES 256
+
 char *buf_reserve(struct buf *buf, size_t len)
 {
     if (buf->failed)
@@ -21,12 +23,29 @@ char *buf_reserve(struct buf *buf, size_t len)
     return buf->data + buf->len;
 }
 
+/* Replies are made of short pieces, and musl's memcpy takes long to get going. */
+static void copy(char *to, const char *from, size_t len)
+{
+    const size_t word = sizeof(uint64_t);
+
+    if (len > SHORT_BYTES) {
+        memcpy(to, from, len);
+    } else if (len >= word) {
+        for (size_t at = 0; at < len - word; at += word)
+            memcpy(to + at, from + at, word);
+        memcpy(to + len - word, from + len - word, word);
+    } else {
+        for (size_t at = 0; at < len; at++)
+            to[at] = from[at];
+    }
+}
+
 void buf_add(struct buf *buf, const void *data, size_t len)
 {
     char *to = len ? buf_reserve(buf, len) : NULL;
 
     if (to) {
-        memcpy(to, data, len);
+        copy(to, data, len);
         buf->len += len;
     }
 }

@@ -83,7 +83,7 @@ static bool is_subreaper(void)
 static void start(struct keeper *keeper, const int fds[START_FD_COUNT])
 {
     struct report report = {.type = REPORT_FAILED};
-    struct spawned spawned;
+    struct spawned spawned = {0};
     /* A child's peak memory is at least its keeper's, which a large spec raises for good. */
     bool large = lseek(fds[START_LAUNCH], 0, SEEK_END) > LARGE_LAUNCH_BYTES;
 

@@ -50,7 +50,9 @@ struct log_store {
     struct spill spill;
     const struct block *cached;
     char *cache;
-    char *spare; /* musl's malloc is slow for blocks of this size */
+    /* musl's malloc goes to the kernel for each block, and one read of a pipe fills several. */
+    char *spares[8];
+    size_t spare_count;
 };
 
 /* log_store.c */
@@ -64,5 +66,6 @@ const char *block_data(const struct block *block);
 void block_drop_first(struct output_log *log);
 /* The same unless it is pinned. */
 bool block_evict_first(struct output_log *log);
+void log_store_drop_spares(struct log_store *store);
 /* Spills and evicts until the store is within its limits. `grown` has just taken more. */
 void log_store_trim(struct output_log *grown);

@@ -20,12 +20,18 @@ struct log_store *log_store_new(const char *dir, uint64_t max_bytes)
     return store;
 }
 
+void log_store_drop_spares(struct log_store *store)
+{
+    while (store->spare_count)
+        free(store->spares[--store->spare_count]);
+}
+
 void log_store_free(struct log_store *store)
 {
     if (!store)
         return;
     free(store->cache);
-    free(store->spare);
+    log_store_drop_spares(store);
     free(store);
 }
 
@@ -44,9 +50,8 @@ bool block_grow(struct block *block, size_t size)
         return true;
     if (block->log->count > 1)
         capacity = LOG_BLOCK_BYTES;
-    if (!block->data && capacity == LOG_BLOCK_BYTES && store->spare) {
-        data = store->spare;
-        store->spare = NULL;
+    if (!block->data && capacity == LOG_BLOCK_BYTES && store->spare_count) {
+        data = store->spares[--store->spare_count];
     } else if (!(data = realloc(block->data, capacity))) {
         return false;
     }
@@ -77,8 +82,8 @@ static void release_memory(struct block *block)
         store->sealed_bytes -= block->capacity;
         block->log->sealed_bytes -= block->capacity;
     }
-    if (block->capacity == LOG_BLOCK_BYTES && !store->spare)
-        store->spare = block->data;
+    if (block->capacity == LOG_BLOCK_BYTES && store->spare_count < COUNT_OF(store->spares))
+        store->spares[store->spare_count++] = block->data;
     else
         free(block->data);
     block->data = NULL;

@@ -15,13 +15,22 @@ void event_close(struct buf *out)
     buf_add_string(out, "}\n\n");
 }
 
-void event_text(struct buf *out, const char *type, const char *text, size_t len)
+void event_open_text(struct buf *out, const char *type)
 {
     event_open(out, type);
     json_open(out, "text", '"');
+}
+
+void event_close_text(struct buf *out, const char *text, size_t len)
+{
     (void)json_escape(out, text, len);
-    json_close(out, '"');
-    event_close(out);
+    buf_add(out, "\"}\n\n", 4);
+}
+
+void event_text(struct buf *out, const char *type, const char *text, size_t len)
+{
+    event_open_text(out, type);
+    event_close_text(out, text, len);
 }
 
 void event_error(struct buf *out, const char *name, const char *value, const char *traceback,

@@ -1,5 +1,7 @@
 #include "lines.h"
 
+#include <string.h>
+
 #include "events.h"
 #include "execd/base/json_writer.h"
 
@@ -11,6 +13,7 @@ void lines_init(struct lines *lines, struct output_log *log, struct log_store *s
 
 void lines_done(struct lines *lines)
 {
+    buf_done(&lines->head);
     output_log_free(lines->sending);
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         output_log_free(lines->unfinished[stream]);
@@ -33,8 +36,7 @@ static void begin_sending(struct lines *lines, enum stream stream, struct buf *o
     lines->sending = lines->unfinished[stream];
     lines->unfinished[stream] = NULL;
     log_cursor_init(&lines->cursor, lines->sending, 0, true);
-    event_open(out, stream_names[stream]);
-    json_open(out, "text", '"');
+    event_open_text(out, stream_names[stream]);
 }
 
 static bool send_more(struct lines *lines, struct buf *out)
@@ -45,8 +47,7 @@ static bool send_more(struct lines *lines, struct buf *out)
         (void)json_escape(out, piece.span.data, piece.span.len);
         return !piece.gap;
     }
-    json_close(out, '"');
-    event_close(out);
+    event_close_text(out, "", 0);
     output_log_free(lines->sending);
     lines->sending = NULL;
     return true;
@@ -72,19 +73,33 @@ static size_t room_in_line(const struct lines *lines, const struct log_span *spa
     return room;
 }
 
+static size_t line_length(const char *data, size_t len)
+{
+    const uint64_t ones = UINT64_MAX / 255;
+    size_t at = 0;
+
+    /* Skips eight bytes at a time while none of them is as low as a line end. */
+    for (uint64_t word; len - at >= sizeof word; at += sizeof word) {
+        memcpy(&word, data + at, sizeof word);
+        if ((word - ones * ('\r' + 1)) & ~word & ones * 0x80)
+            break;
+    }
+    while (at < len && data[at] != '\n' && data[at] != '\r')
+        at++;
+    return at;
+}
+
 /* Takes the span up to its first line end, and moves it on. */
 static bool take_line(struct lines *lines, struct log_span *span, struct buf *out)
 {
     enum stream stream = span->stream;
     const char *data = span->data;
     bool only_lf = lines->rule == LINES_STRIP_LF;
-    size_t len = 0;
 
     /* Under that rule a CR is held back until the next byte shows that it ends no line. */
     if (only_lf && lines->after_cr[stream] && data[0] != '\n' && !keep(lines, stream, "\r", 1))
         return false;
-    while (len < span->len && data[len] != '\n' && data[len] != '\r')
-        len++;
+    size_t len = line_length(data, span->len);
     size_t room = room_in_line(lines, span);
     bool cut = len > room;
     bool ended = !cut && len < span->len;
@@ -100,7 +115,8 @@ static bool take_line(struct lines *lines, struct log_span *span, struct buf *ou
     if (rest_of_crlf || (only_lf && !shown && !lines->unfinished[stream]))
         return true;
     if (ended && !lines->unfinished[stream]) {
-        event_text(out, stream_names[stream], shown ? data : "\n", shown ? shown : 1);
+        buf_add(out, lines->head.data, lines->head.len);
+        event_close_text(out, shown ? data : "\n", shown ? shown : 1);
         return true;
     }
     if (!keep(lines, stream, data, shown))
@@ -118,6 +134,10 @@ static bool take_span(struct lines *lines, uint64_t stop, struct buf *out, size_
         !output_log_read(lines->log, lines->offset, &span))
         return false;
     span.len = (size_t)min_of(span.len, stop - lines->offset);
+    lines->head.len = 0;
+    event_open_text(&lines->head, stream_names[span.stream]);
+    if (lines->head.failed)
+        return false;
     while (span.len && !lines->sending && out->len < size) {
         if (!take_line(lines, &span, out))
             return false;

@@ -24,6 +24,7 @@ struct lines {
     bool after_cr[STREAM_COUNT];
     /* The event that is open, if any: */
     struct output_log *sending;
+    struct buf head; /* how the events of one span begin: they are all alike */
     struct log_cursor cursor;
 };
 

@@ -56,6 +56,7 @@ libexecd_a_SOURCES = \
 	include/execd/base/json_writer.h \
 	include/execd/base/list.h \
 	include/execd/base/log.h \
+	include/execd/base/path.h \
 	include/execd/base/proc.h \
 	include/execd/base/random.h \
 	include/execd/base/signals.h \
@@ -213,6 +214,7 @@ libexecd_a_SOURCES = \
 	src/base/json_parser.c \
 	src/base/json_writer.c \
 	src/base/log.c \
+	src/base/path.c \
 	src/base/proc.c \
 	src/base/random.c \
 	src/base/signals.c \

@@ -6,6 +6,7 @@
 #include "execd/base/clock.h"
 #include "execd/base/fd.h"
 #include "execd/base/journal.h"
+#include "execd/base/path.h"
 #include "execd/base/utf8.h"
 #include "execd/fs/actor.h"
 #include "execd/fs/pack.h"
@@ -217,16 +218,6 @@ static int verify(struct transfer *transfer, const struct snapshot *snapshot, st
     return lseek(transfer->fd, 0, SEEK_SET) < 0 ? fs_errno(err, errno, "read the snapshot") : 0;
 }
 
-static bool has_dots(const char *path)
-{
-    while ((path = strstr(path, "/."))) {
-        path += path[2] == '.' ? 3 : 2;
-        if (!*path || *path == '/')
-            return true;
-    }
-    return false;
-}
-
 /* Finds the place one name at a time, so that no link on the way can lead elsewhere. */
 static int find_without_links(const char *path, struct place *place, struct arena *arena,
                               struct error *err)
@@ -237,7 +228,7 @@ static int find_without_links(const char *path, struct place *place, struct aren
     if (!rest)
         return error_no_memory(err);
     /* Behind a folder that has yet to be made, they would lead to a place that nobody checked. */
-    if (has_dots(path))
+    if (path_has_dots(path))
         return error_invalid(err, "%.300s has a . or .. in it", path);
     for (char *name; dir >= 0 && (name = strsep(&rest, "/"));) {
         int next = rest ? fs_open(dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW) : -1;

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "execd/base/env.h"
+#include "execd/base/path.h"
 #include "heritage.h"
 #include "program.h"
 #include "terminal.h"
@@ -46,17 +47,6 @@ static void plan_done(struct plan *plan)
     arena_done(&plan->arena);
 }
 
-/* POSIX allows no . or .. in PWD. Without the variable, programs ask the kernel. */
-static bool is_plain_path(const char *path)
-{
-    for (const char *at = path; (at = strstr(at, "/.")); at++) {
-        const char *after = at + (at[2] == '.' ? 3 : 2);
-        if (!*after || *after == '/')
-            return false;
-    }
-    return *path == '/';
-}
-
 static int plan_env(struct plan *plan, struct error *err)
 {
     static const char *terminal_fallback[] = {TERMINAL_LOCALE};
@@ -69,9 +59,11 @@ static int plan_env(struct plan *plan, struct error *err)
     const char *derived[4];
     size_t count = 0;
 
+    /* POSIX allows no . or .. in PWD. Without the variable, programs ask the kernel. */
     if (launch->cwd)
-        derived[count++] =
-            is_plain_path(launch->cwd) ? arena_join(arena, "PWD", '=', launch->cwd) : "PWD";
+        derived[count++] = *launch->cwd == '/' && !path_has_dots(launch->cwd)
+                               ? arena_join(arena, "PWD", '=', launch->cwd)
+                               : "PWD";
     if (launch->cage.users.user && !launch->options.keep_account_env && !bare) {
         derived[count++] = arena_join(arena, "HOME", '=', plan->cage.identity.home);
         derived[count++] = name ? arena_join(arena, "USER", '=', name) : "USER";

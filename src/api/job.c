@@ -15,7 +15,8 @@
 #define BODY_BATCH_BYTES (512 * KIB)
 #define SMALL_BYTES (16 * KIB)
 #define BODY_TOTAL_BYTES (4 * MIB)
-#define JSON_TOTAL_BYTES (64 * MIB)
+/* For what jobs keep of their calls: the query, the parsed body, a copy of the environment. */
+#define ARGS_TOTAL_BYTES (64 * MIB)
 
 struct jobs {
     struct event_base *base;
@@ -24,7 +25,7 @@ struct jobs {
         *own_workers; /* the second from the first job that runs as the daemon */
     struct list all;
     size_t counts[JOB_CLASS_COUNT];
-    size_t body_bytes, json_bytes;
+    size_t body_bytes, args_bytes;
     bool stopping;
 };
 
@@ -37,7 +38,7 @@ static void charge(struct job *job, size_t bytes)
 static void job_free(struct job *job)
 {
     charge(job, 0);
-    job->jobs->json_bytes -= job->memory.body_bytes;
+    job->jobs->args_bytes -= job->args_bytes;
     job->jobs->counts[job->kind->class]--;
     list_remove(&job->node);
     event_drop(&job->event);
@@ -290,7 +291,7 @@ static void on_release(void *arg, bool answered)
         wind_up(job);
 }
 
-static int admit(const struct jobs *jobs, const struct job_kind *kind, size_t json_bytes,
+static int admit(const struct jobs *jobs, const struct job_kind *kind, size_t args_bytes,
                  struct error *err)
 {
     if (kind->class == JOB_WALK && jobs->counts[JOB_WALK] >= MAX_WALK_JOBS)
@@ -299,10 +300,9 @@ static int admit(const struct jobs *jobs, const struct job_kind *kind, size_t js
     if (kind->class == JOB_UNPACK && jobs->counts[JOB_UNPACK] >= MAX_UNPACK_JOBS)
         return error_set(err, ERROR_BUSY, "%d archives and snapshots are being made or unpacked",
                          MAX_UNPACK_JOBS);
-    if (json_bytes >= SMALL_BYTES && jobs->json_bytes > JSON_TOTAL_BYTES)
-        return error_set(err, ERROR_BUSY,
-                         "file requests under way hold more than %zu bytes of JSON",
-                         JSON_TOTAL_BYTES);
+    if (args_bytes >= SMALL_BYTES && jobs->args_bytes > ARGS_TOTAL_BYTES)
+        return error_set(err, ERROR_BUSY, "file requests under way hold more than %zu bytes",
+                         ARGS_TOTAL_BYTES);
     return 0;
 }
 
@@ -312,8 +312,10 @@ void *job_new(struct call *call, const void *args, const struct job_kind *kind, 
     static const struct http_handler with_body = {on_body, on_body_end, .on_release = on_release,
                                                   .on_writable = on_writable};
     struct jobs *jobs = call->api->jobs;
+    const struct call_memory *memory = call->memory;
+    size_t args_bytes = memory->body_bytes + json_tree_bytes(memory->json) + memory->arena.bytes;
 
-    if (admit(jobs, kind, call->memory->body_bytes, err) < 0)
+    if (admit(jobs, kind, args_bytes, err) < 0)
         return NULL;
     if (kind->as_daemon && !jobs->own_workers)
         jobs->own_workers = workers_new(jobs->base);
@@ -334,12 +336,13 @@ void *job_new(struct call *call, const void *args, const struct job_kind *kind, 
                         .kind = kind,
                         .jobs = jobs,
                         .call = call_keep(call),
-                        .memory = *call->memory,
+                        .memory = *memory,
+                        .args_bytes = args_bytes,
                         .work = {.run = run, .on_back = on_back},
                         .event = event,
                         .need = kind->takes_body ? JOB_INPUT : JOB_AGAIN};
     *call->memory = (struct call_memory){0};
-    jobs->json_bytes += job->memory.body_bytes;
+    jobs->args_bytes += args_bytes;
     jobs->counts[kind->class]++;
     api_set_busy(call->api, &job->busy, true);
     list_init(&job->node);

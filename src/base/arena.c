@@ -18,6 +18,7 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size)
         return NULL;
     item->previous = arena->last;
     arena->last = item;
+    arena->bytes += 2 * sizeof *item + count * size;
     return item->data;
 }
 
@@ -79,4 +80,5 @@ void arena_done(struct arena *arena)
         arena->last = item->previous;
         free(item);
     }
+    arena->bytes = 0;
 }

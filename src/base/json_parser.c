@@ -7,6 +7,8 @@
 #include "execd/base/util.h"
 
 #define NUL_MARK "\xC0\x80"
+/* A node, its key and its string, as the allocator rounds them. */
+#define VALUE_BYTES 144
 
 /* A pass over the tokens. The grammar between them is left to cJSON. */
 struct scan {
@@ -239,6 +241,16 @@ size_t json_restore_nuls(char *string)
         }
     }
     return len;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than JSON_MAX_DEPTH
+size_t json_tree_bytes(const cJSON *root)
+{
+    size_t bytes = 0;
+
+    for (const cJSON *item = root; item; item = item->next)
+        bytes += VALUE_BYTES + json_tree_bytes(item->child);
+    return bytes;
 }
 
 cJSON *json_member(const cJSON *object, const char *name)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from support.client import Reply
 from support.daemon import NO_QUARANTINE
-from support.files import Upload, file_url, populate, tar_of, url
+from support.files import FORM, Upload, file_url, populate, tar_of, url
 from support.system import MIB, descriptors, eventually, resident_bytes, stat, status
 
 pytestmark = pytest.mark.root
@@ -94,11 +95,15 @@ def stuck(start):
     )
 
 
+def hung_threads(daemon):
+    tasks = Path(f"/proc/{daemon.pid}/task")
+    return sum((stat(task.name) or "?")[0] == "D" for task in tasks.iterdir())
+
+
 def hang(daemon, path, count):
     """Returns the requests, once each holds a thread."""
     requests = [daemon.send("GET", url("stat", path / "dead/f")) for _ in range(count)]
-    tasks = Path(f"/proc/{daemon.pid}/task")
-    eventually(lambda: sum((stat(task.name) or "?")[0] == "D" for task in tasks.iterdir()) == count)
+    eventually(lambda: hung_threads(daemon) == count)
     return requests
 
 
@@ -121,4 +126,36 @@ def test_abandoned_requests_do_not_pile_up_while_every_thread_hangs(stuck, tmp_p
             listing.close()
         eventually(lambda: descriptors(stuck.pid) == idle)
     for request in requests:
+        request.close()
+
+
+def test_requests_under_way_count_their_json_as_it_is_once_parsed(stuck, tmp_path):
+    body = {"dead/new": {"ignored": [0] * 99_000}}
+    requests = [stuck.send("POST", "/directories", body) for _ in range(12)]
+
+    def answered():
+        return [each for each in requests if select.select([each.sock], [], [], 0)[0]]
+
+    eventually(lambda: hung_threads(stuck) + len(answered()) == len(requests))
+    # Each is 300 KB of text, and more than 7 MB as a tree.
+    assert 1 < hung_threads(stuck) < 10
+    assert "under way" in Reply(answered()[0], "POST", "/directories", True).error(429, "BUSY")
+    serves(stuck, tmp_path)
+    for request in requests:
+        request.close()
+
+
+def test_requests_under_way_count_their_copies_of_the_environment(daemon, tmp_path):
+    daemon.put("/v1/config", {"env": {f"V{n}": "x" * 104_000 for n in range(10)}}).bytes(204)
+    uploads = [Upload(daemon, "/files/upload", MIB, FORM, "POST") for _ in range(60)]
+    daemon.get("/files/info", path=".").json()
+    # Nothing follows these headers, so each gets the refusal or 100 Continue.
+    headers = {**FORM, "Content-Length": str(MIB), "Expect": "100-continue"}
+    more = [daemon.send("POST", "/files/upload", None, headers) for _ in range(10)]
+    assert {each.sock.recv(12) for each in more} == {b"HTTP/1.1 100", b"HTTP/1.1 429"}
+    serves(daemon, tmp_path)
+    for upload in uploads:
+        upload.leave()
+    eventually(lambda: daemon.get("/files/info", path=".").status == 200)
+    for request in more:
         request.close()

@@ -73,7 +73,7 @@ struct job {
     struct work work;
     struct event *event;
     struct buf headers, batch, gathered;
-    size_t charged_bytes;
+    size_t charged_bytes, args_bytes;
     int need;
     struct error error;
     bool out_with_worker, body_ended, cleaned, busy;

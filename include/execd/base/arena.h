@@ -7,6 +7,7 @@
 
 struct arena {
     struct arena_item *last;
+    size_t bytes; /* about what it takes from the allocator */
 };
 
 /* Zeroed memory. */

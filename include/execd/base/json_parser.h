@@ -22,6 +22,9 @@ bool json_has_nul(const char *string);
 /* Turns the marks back into NULs, in place, and returns the length. */
 size_t json_restore_nuls(char *string);
 
+/* About what a tree takes beside the text of its strings. */
+size_t json_tree_bytes(const cJSON *root);
+
 /* Each is NULL unless `object` is an object with such a member; for the second, a string. */
 cJSON *json_member(const cJSON *object, const char *name);
 const char *json_member_text(const cJSON *object, const char *name);

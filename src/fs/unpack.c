@@ -13,6 +13,8 @@
 
 /* libarchive keeps a member's headers in memory, and a map of holes can go on for ever. */
 #define MAX_HEADER_BYTES (4 * MIB)
+/* Each level of a name costs a folder, and memory until it is left. No URL can name more. */
+#define MAX_MEMBER_NAME_BYTES (64 * KIB)
 
 struct unpacker {
     struct gunzip gunzip;
@@ -152,6 +154,10 @@ static int add_member(struct unpacker *unpacker, struct archive_entry *entry)
             unpacker->top = member;
         else if (prune_up_to(&unpacker->prune, &member, unpacker->err) < 0)
             return -1;
+    } else if (strlen(member.name) > MAX_MEMBER_NAME_BYTES) {
+        /* Not for a snapshot: what could be saved must come back. */
+        return error_set(unpacker->err, ERROR_TOO_LARGE, "a member's name has more than %zu bytes",
+                         MAX_MEMBER_NAME_BYTES);
     }
     /* A node for a disk is a way to all that is on it. */
     if (!member.same_as && !S_ISREG(member.type) && !S_ISDIR(member.type) &&

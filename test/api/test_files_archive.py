@@ -270,3 +270,15 @@ def test_file_that_shrinks_fails_the_download_and_one_that_vanishes_is_left_out(
     os.truncate(tmp_path / "a", 0)
     with pytest.raises(http.client.IncompleteRead):
         reply.bytes()
+
+
+def test_name_of_a_member_is_bounded_and_so_its_depth(daemon, tmp_path):
+    longest = "/".join(["d" * 255] * 256) + "f"
+    archive = url("archive", tmp_path / "to")
+    try:
+        assert "65536" in daemon.put(archive, tar_of((f"a{longest}", b""))).error(413, "TOO_LARGE")
+        assert "65536" in daemon.put(archive, tar_of(("a/" * 40_000, b""))).error(413, "TOO_LARGE")
+        assert os.listdir(tmp_path / "to") == []
+        assert daemon.put(archive, tar_of((longest[:-2] + "/f", b""))).json()["members"] == 1
+    finally:
+        subprocess.run(["rm", "-rf", tmp_path / "to"], check=True)

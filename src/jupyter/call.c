@@ -1,5 +1,6 @@
 /* One call to the server's REST API. The server's struct owns it. */
 #include <event2/event.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "execd/base/clock.h"
@@ -10,6 +11,8 @@
 #define MAX_REPLY_BYTES MIB
 /* A server that has just begun to listen may not have written its token yet. */
 #define TOKEN_FILE_MS 1000
+/* A call outlives its client. Each context may need two at once, as when a reset meets a run. */
+#define SPARE_CALLS 64
 
 struct server_call {
     struct list node;
@@ -25,6 +28,7 @@ struct server_call {
 
 static void call_free(struct server_call *call)
 {
+    call->jupyter->call_count--;
     list_remove(&call->node);
     exchange_free(call->exchange);
     event_drop(&call->timer);
@@ -171,8 +175,10 @@ static void on_timer(int fd, short what, void *arg)
 
 int server_call(struct jupyter *jupyter, const struct call_request *request, struct error *err)
 {
+    if (jupyter->call_count >= 2 * jupyter->config.max_contexts + SPARE_CALLS)
+        return error_set(err, ERROR_BUSY, "Jupyter has yet to answer %" PRIu64 " calls",
+                         jupyter->call_count);
     struct server_call *call = malloc(sizeof *call);
-
     if (!call)
         return error_no_memory(err);
     *call = (struct server_call){
@@ -187,6 +193,7 @@ int server_call(struct jupyter *jupyter, const struct call_request *request, str
     }
     list_init(&call->node);
     list_append(&jupyter->calls, &call->node);
+    jupyter->call_count++;
     if ((call->timer ? send_request(call, err) : error_no_memory(err)) < 0) {
         call_free(call);
         return -1;

@@ -13,7 +13,7 @@ struct jupyter {
     struct address address;
     const char *host, *base_path;
     struct list calls, contexts, runs;
-    uint64_t context_count;
+    uint64_t context_count, call_count;
 };
 
 struct code_context {

@@ -1,13 +1,14 @@
 """OpenSandbox's code routes, against a real Jupyter server."""
 
 import base64
+import contextlib
 import json
 import re
 import socket
 
 import pytest
 
-from support.client import Reply, take_until, text_of
+from support.client import Reply, read_all, take_until, text_of
 from support.daemon import NO_QUARANTINE
 from support.jupyter import api, jupyter, jupyter_env
 from support.services import reserved_port
@@ -217,3 +218,35 @@ def test_requests_that_wait_for_a_kernel_hold_no_env_file(start, tmp_path):
         assert resident_bytes(daemon.pid) - before < 60 * MIB
         for each in requests + calls:
             each.close()
+
+
+def test_calls_to_a_stalled_server_have_a_limit(start):
+    def answer(value):
+        with stalled.accept()[0] as call:
+            call.recv(65536)
+            call.sendall(
+                b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n" + json.dumps(value).encode()
+            )
+            call.shutdown(socket.SHUT_WR)
+            read_all(call)
+
+    with socket.create_server(("127.0.0.1", 0)) as stalled:
+        stalled.settimeout(PATIENCE)
+        host = f"http://127.0.0.1:{stalled.getsockname()[1]}"
+        daemon = start("--max-sessions=1", env={"JUPYTER_HOST": host, "JUPYTER_TOKEN": "any"})
+        creation = daemon.send("POST", "/code/context", PYTHON)
+        answer({"kernelspecs": {"python3": {"spec": PYTHON}}})
+        answer({"id": "one", "kernel": {"id": "kernel"}})
+        Reply(creation, "POST", "/code/context", True).json()
+        calls = []
+        for _ in range(66):
+            with contextlib.closing(daemon.send("DELETE", "/code", id="one")):
+                calls.append(stalled.accept()[0])
+        assert "66 calls" in daemon.delete("/code", id="one").error(429, "BUSY")
+        for call in calls:
+            call.shutdown(socket.SHUT_WR)
+            read_all(call)
+            call.close()
+        interrupt = daemon.send("DELETE", "/code", id="one")
+        answer({})
+        Reply(interrupt, "DELETE", "/code", True).bytes()

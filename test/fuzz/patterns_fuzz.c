@@ -13,9 +13,9 @@
 #include "execd/fs/glob.h"
 #include "fuzz.h"
 
-/* libc's time grows exponentially. */
+/* The references' time grows exponentially. */
 #define MAX_TAME_PARTS 10
-#define MAX_TAME_TEXT_BYTES 24
+#define MAX_TAME_TEXT_BYTES 12
 
 struct trial {
     struct arena arena;

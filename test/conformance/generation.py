@@ -2,11 +2,9 @@
 
 import functools
 import os
-import tempfile
 
 import hypothesis
 import schemathesis
-from hypothesis.configuration import set_hypothesis_home_dir
 from schemathesis import GenerationMode
 
 from support.schema import OPENAPI
@@ -14,9 +12,6 @@ from support.schema import OPENAPI
 SEED = int(os.environ.get("TEST_SEED", 1))
 EXAMPLES = int(os.environ.get("TEST_EXAMPLES", 5))
 
-# It would keep its caches in the source tree.
-HOME = tempfile.TemporaryDirectory(prefix="execd-test-")
-set_hypothesis_home_dir(HOME.name)
 schemathesis.serializer.alias(["application/x-tar", "application/gzip"], "application/octet-stream")
 
 

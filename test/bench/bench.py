@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -15,6 +16,7 @@ import ports
 from report import heading, missed
 from support.client import Client
 from support.daemon import Daemon
+from support.services import running
 
 DIALECT = {"command": dialect.commands, "transfers": dialect.transfers}
 PARTS = {
@@ -52,6 +54,15 @@ def peer_at(url):
     return peer
 
 
+@contextlib.contextmanager
+def own_daemon(folder):
+    """Its log goes to cat: reading it here would put an interpreter's time into every command."""
+    with contextlib.closing(Daemon("--state-dir", "state", cwd=folder)) as daemon:
+        daemon.reading.clear()
+        with running(["cat"], stdin=daemon.process.stderr, stdout=subprocess.DEVNULL):
+            yield daemon
+
+
 def main():
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"all of these by default: {' '.join(PARTS)}")
@@ -66,9 +77,7 @@ def main():
     for name in options.parts or parts:
         with contextlib.ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            daemon = options.peer or stack.enter_context(
-                contextlib.closing(Daemon("--state-dir", "state", cwd=folder))
-            )
+            daemon = options.peer or stack.enter_context(own_daemon(folder))
             parts[name](daemon, folder)
     # The goals are ours, not a peer's.
     sys.exit(1 if missed and not options.peer else 0)

@@ -93,8 +93,8 @@ def burst(daemon, folder):
             list(pool.map(daemon.run, ["head -c 4000000 /dev/zero | base64"] * 64))
         return status(daemon.pid, "RssAnon") * 1024
 
-    before = own_bytes()
-    for name in ("a burst", "a second"):
+    for number in range(1, 9):
         during, after = once(), own_bytes()
-        goal, met = mib(before + MIB), after <= before + MIB
-        row(f"own memory after {name}; during it", mib(after), mib(during), None, goal, met)
+        if number in (1, 4, 8):
+            name = f"own memory after burst {number}; during it"
+            row(name, mib(after), mib(during), None, "3 MiB", after <= 3 * MIB)

@@ -8,6 +8,7 @@
 #include "pipes.h"
 
 #define ID_BUCKETS 1024
+#define UNKILLABLE_SWEEP_MS 1000
 
 struct session;
 
@@ -27,7 +28,8 @@ struct supervisor {
     struct keeper_pool *keepers;
     struct log_store *logs, *scratch;
     bool stopping;
-    uint64_t sweep_at_ms;
+    struct event *sweep_timer;
+    uint64_t sweep_at_ms, lost_swept_ms;
 
     struct list buckets[ID_BUCKETS];
     struct process **by_start; /* every record, by serial */
@@ -58,11 +60,19 @@ enum tree_state {
     TREE_EMPTY,
 };
 
-/* Who signals the groups other than the leader's: at shutdown, the daemon. */
+/* Who signals the groups other than the leader's: when many trees die at once, the daemon. */
 enum sweep_state {
     SWEEP_BY_KEEPER,
     SWEEP_OWES_TERM,
     SWEEP_OWES_KILL,
+};
+
+/* What the last search found of a lost tree, until the process has acted on it. */
+enum strays {
+    STRAYS_UNKNOWN,
+    STRAYS_SOME,
+    STRAYS_CGROUP, /* only a stale cgroup that is not empty yet */
+    STRAYS_NONE,
 };
 
 /* The supervisor's view. */
@@ -99,6 +109,7 @@ struct process {
     enum tree_state tree;
     enum exit_reason cause; /* of a kill */
     enum sweep_state sweep;
+    enum strays strays;
     bool group_signalled;
     bool unkillable;
     uint64_t asked, answered, measure_ticket, kill_ticket;
@@ -131,6 +142,13 @@ void process_arm_timer(struct process *process);
 void process_unref(struct process *process);
 /* The leader of a lost tree has fallen to the daemon, which has reaped it. */
 void process_leader_reaped(struct process *process, int status);
+
+/* stop.c */
+/* Whether the daemon will sweep for a tree whose kill begins now. */
+bool supervisor_takes_sweep(struct supervisor *supervisor);
+/* Kills what is left of a lost tree, and of the others in the same search. Sets their `strays`. */
+void supervisor_sweep_lost(const struct process *asker);
+void supervisor_on_sweep_timer(int fd, short what, void *arg);
 
 /* supervisor.c */
 /* Starts a checked spec whose id is free. `session` may be NULL. */

@@ -12,8 +12,8 @@
 #include "execd/base/clock.h"
 #include "execd/base/list.h"
 #include "execd/base/log.h"
+#include "execd/base/proc.h"
 #include "execd/process/keeper.h"
-#include "tree.h"
 
 /* Commands that overlap find a keeper waiting too. All but one go when a burst is over. */
 #define MAX_IDLE_KEEPERS 32
@@ -224,16 +224,6 @@ void keeper_pool_free(struct keeper_pool *pool)
     event_drop(&pool->child_exits);
     event_drop(&pool->spares_due);
     free(pool);
-}
-
-bool keeper_pool_kill_strays(const struct keeper_pool *pool, pid_t leader, uint64_t mark)
-{
-    struct tree_filter strays = {.mark = mark, .session = pool->owns_all_orphans ? 0 : leader};
-    bool in_group = tree_holds_group(leader);
-
-    if (in_group)
-        (void)kill(-leader, SIGKILL);
-    return tree_signal(&strays, SIGKILL) > 0 || in_group;
 }
 
 /* Returns an errno. */

@@ -25,11 +25,6 @@ void keeper_pool_share_orphans(struct keeper_pool *pool);
 void keeper_pool_free(struct keeper_pool *pool);
 /* Dismisses the idle keepers, and returns whether all keepers have been reaped. */
 bool keeper_pool_wind_down(struct keeper_pool *pool);
-/*
- * Kills what is left of a lost keeper's tree, whose leader was `leader`, and returns whether
- * anything was. It does not wait.
- */
-bool keeper_pool_kill_strays(const struct keeper_pool *pool, pid_t leader, uint64_t mark);
 
 /* Hands the launch to a keeper. The pool owns the link; the caller uses it until it releases it. */
 int keeper_link_start(struct keeper_pool *pool, const int fds[START_FD_COUNT],

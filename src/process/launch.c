@@ -37,6 +37,8 @@ int launch_encode(const struct launch *launch, struct error *err)
     scoped_buf struct buf out = {0};
     const char *base = (const char *)launch;
 
+    /* Growing step by step would cost musl a mapping for each. */
+    (void)buf_reserve(&out, sizeof *launch + strings_bytes(launch->base_env) + KIB);
     buf_add(&out, launch, sizeof *launch);
     buf_add(&out, launch->cage.filter.data, launch->cage.filter.len);
     for (size_t i = 0; i < COUNT_OF(lists); i++) {

@@ -13,7 +13,6 @@
 /* How long after SIGKILL a tree may take to go. */
 #define GIVE_UP_MS 5000
 #define STRAY_SWEEP_MS 20
-#define UNKILLABLE_SWEEP_MS 1000
 
 const char *exit_reason_name(enum exit_reason reason)
 {
@@ -180,7 +179,7 @@ static void begin_kill(struct process *process, enum exit_reason cause, uint64_t
     if (process->tree == TREE_KEPT) {
         process->tree = TREE_KILLING;
         process->cause = cause;
-        if (process->supervisor->stopping)
+        if (supervisor_takes_sweep(process->supervisor))
             process->sweep = order.grace_ms ? SWEEP_OWES_TERM : SWEEP_OWES_KILL;
     } else if (process->tree != TREE_KILLING || kill_at_ms >= process->kill_at_ms) {
         return;
@@ -293,16 +292,16 @@ static void settle(struct process *process)
 
 static void sweep_strays(struct process *process)
 {
-    const struct supervisor *supervisor = process->supervisor;
     bool late = clock_now_ms() >= process->give_up_at_ms;
-    bool strays = keeper_pool_kill_strays(supervisor->keepers, process->record.pid, process->mark);
-    /* It need not be this tree's, so it is not waited for without end. */
-    bool cgroup = confiner_clear_stale(supervisor->confiner);
 
-    if (!strays && (!cgroup || late))
+    if (process->strays == STRAYS_UNKNOWN)
+        supervisor_sweep_lost(process);
+    /* The cgroup need not be this tree's, so it is not waited for without end. */
+    if (process->strays == STRAYS_NONE || (process->strays == STRAYS_CGROUP && late))
         empty_tree(process);
     else if (late)
         process->unkillable = true;
+    process->strays = STRAYS_UNKNOWN;
 }
 
 /* Without its keeper a tree can be neither told from others nor waited for, so it is ended. */
@@ -324,7 +323,9 @@ static void lose_keeper(struct process *process)
     process->give_up_at_ms = clock_now_ms() + GIVE_UP_MS;
     if (!process->cause)
         process->cause = REASON_LOST;
-    sweep_strays(process);
+    /* Keepers that are killed together share the next search. */
+    if (clock_now_ms() >= process->supervisor->lost_swept_ms + STRAY_SWEEP_MS)
+        sweep_strays(process);
 }
 
 static void take_pipes(struct process *process, pid_t pid, int fds[PIPE_COUNT])

@@ -1,3 +1,4 @@
+#include <event2/event.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -369,7 +370,10 @@ int supervisor_new(struct event_base *base, const struct supervisor_limits *limi
     supervisor->logs = log_store_new(state_dir, limits->log_total_bytes);
     supervisor->scratch = log_store_new(state_dir, SCRATCH_BYTES);
     supervisor->keepers = keeper_pool_new(base, on_orphan, supervisor);
-    if (!supervisor->cwd || !supervisor->logs || !supervisor->scratch || !supervisor->keepers) {
+    supervisor->sweep_timer = evtimer_new(base, supervisor_on_sweep_timer, supervisor);
+    supervisor->sweep_at_ms = CLOCK_NEVER;
+    if (!supervisor->sweep_timer || !supervisor->cwd || !supervisor->logs || !supervisor->scratch ||
+        !supervisor->keepers) {
         supervisor_free(supervisor);
         return error_no_memory(err);
     }
@@ -385,6 +389,7 @@ void supervisor_free(struct supervisor *supervisor)
     while (supervisor->count)
         supervisor_forget(supervisor, supervisor->by_start[supervisor->count - 1]);
     keeper_pool_free(supervisor->keepers);
+    event_drop(&supervisor->sweep_timer);
     log_store_free(supervisor->logs);
     log_store_free(supervisor->scratch);
     arena_done(&supervisor->env_arena);

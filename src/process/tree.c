@@ -100,11 +100,12 @@ static bool bears(const struct task *task, uint64_t mark)
 static bool is_root(const struct tree_filter *filter, const struct task *task, pid_t self)
 {
     for (size_t i = 0; i < filter->root_count; i++) {
-        if (task->parent == filter->roots[i].keeper || bears(task, filter->roots[i].mark))
+        const struct tree_root *root = &filter->roots[i];
+        if ((task->parent == root->keeper && (!root->session || task->session == root->session)) ||
+            bears(task, root->mark))
             return true;
     }
-    return bears(task, filter->mark) || (!filter->roots && task->parent == self &&
-                                         (!filter->session || task->session == filter->session));
+    return bears(task, filter->mark) || (!filter->roots && task->parent == self);
 }
 
 static bool is_wanted(const struct tree_filter *filter, pid_t group)

@@ -17,6 +17,7 @@
 struct tree_root {
     pid_t keeper, skip_group;
     uint64_t mark;
+    pid_t session; /* if set, only the children in this session, and what is below them */
 };
 
 /* Ways to narrow the tree; 0 means any. */
@@ -25,7 +26,6 @@ struct tree_filter {
     const struct tree_root *roots;
     size_t root_count;
     uint64_t mark;    /* also whatever bears this one */
-    pid_t session;    /* only children in this session, and what is below them */
     pid_t group;      /* only members of this group */
     pid_t skip_group; /* none of this group */
 };

@@ -275,3 +275,11 @@ def test_without_a_shell_argv_works_and_command_says_why_not(start):
     assert daemon.run({"argv": ["echo", "ok"]})["stdout"] == "ok\n"
     reply = daemon.post("/v1/exec", {"command": "true"})
     assert "no bash or sh" in reply.error(422, "SPAWN_FAILED")
+
+
+def test_keepers_of_a_burst_go_but_for_one(daemon, gate):
+    paths = [daemon.spawn(gate.wait) for _ in range(40)]
+    daemon.post("/v1/reset").bytes(204)
+    assert all(daemon.get(path).status == 404 for path in paths)
+    eventually(lambda: len(descendants(daemon.pid)) == 1)
+    assert [int(daemon.run("echo $PPID")["stdout"])] == descendants(daemon.pid)

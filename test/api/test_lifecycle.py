@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from support.client import raw_post, read_all, take_until, text_of
+from support.client import Reply, raw_post, read_all, take_until, text_of
 from support.system import descendants, eventually, exists, stat, wait_for_exit
 
 # Prints the pid of an orphan in its own session that ignores SIGTERM.
@@ -394,16 +394,38 @@ def test_stalled_stdin_retry_is_answered_at_shutdown(daemon):
 
 
 @pytest.mark.slow
-def test_sigterm_ends_a_full_table_of_stubborn_trees(start):
+@pytest.mark.parametrize(("by", "count"), [("sigterm", 1024), ("reset", 400), ("killed keepers", 400)])
+def test_a_full_table_of_stubborn_trees_ends_at_once(start, by, count):
     # A leak check by each of a thousand keepers would outlast the stop.
-    daemon = start(env={"ASAN_OPTIONS": "detect_leaks=0"})
+    daemon = start("--max-processes", count, env={"ASAN_OPTIONS": "detect_leaks=0"})
     spec = {"argv": ["sh", "-c", "trap '' TERM; setsid sleep 999 & wait"]}
-    for _ in range(1024):
+    for _ in range(count):
         assert daemon.post("/v1/processes", spec, checked=False).status == 201
     daemon.post("/v1/processes", spec).error(429, "BUSY")
-    family = eventually(lambda: len(found := descendants(daemon.pid)) == 3 * 1024 and found)
+    family = eventually(lambda: len(found := descendants(daemon.pid)) == 3 * count and found)
     # With their start times, since the pids can go all the way round during this test.
     born = {pid: stat(pid)[19] for pid in family}
+    if by == "reset":
+        daemon.post("/v1/reset").bytes(204)
+    elif by == "killed keepers":
+        for pid in [pid for pid in family if int(stat(pid)[1]) == daemon.pid]:
+            os.kill(pid, signal.SIGKILL)
+    eventually(lambda: by == "sigterm" or daemon.ids(state="running", checked=False) == [])
     daemon.process.terminate()
     assert daemon.process.wait() == 0
     assert not [pid for pid in family if (fields := stat(pid)) and fields[19] == born[pid]]
+
+
+def test_each_of_many_dying_trees_is_asked_before_it_is_killed(daemon):
+    stubborn = {"command": "trap '' TERM; echo; exec sleep 999", "kill_grace_ms": 999_000}
+    inner = "trap 'echo asked; exit' TERM; echo; while :; do sleep 999 & wait; done"
+    polite = {"command": f'setsid sh -c "{inner}" & wait', "kill_grace_ms": 999_000}
+    paths = [daemon.spawn(spec) for spec in [stubborn] * 20 + [polite]]
+    for path in paths:
+        daemon.read_until(path, "\n")
+    waiting = [daemon.send("DELETE", path) for path in paths[:-1]]
+    daemon.get("/ping").bytes()
+    assert daemon.delete(paths[-1]).json()["tree_alive"] is False
+    assert daemon.get(f"{paths[-1]}/output", format="raw").bytes() == b"\nasked\n"
+    daemon.post("/v1/reset").bytes(204)
+    assert {Reply(each, "DELETE", "", False).json()["exit_code"] for each in waiting} == {137}

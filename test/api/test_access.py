@@ -172,6 +172,10 @@ def failure_of(*flags, env=None):
         (["--access-token-file", "/dev/null"], "the token is empty"),
         (["--access-token-file", "/no/such"], "No such file"),
         (["--access-token", "a", "--access-token-file", "b"], "only one"),
+        (["--access-token", "a\x01b"], "no header can carry"),
+        (["--access-token-file", "/proc/self/cmdline"], "has a NUL byte"),
+        (["--init-auth"], "needs --access-token"),
+        (LOOPBACK * 16, "more than 16 addresses"),
     ],
 )
 def test_bad_flag_is_one_clear_line(flags, words):

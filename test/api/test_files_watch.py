@@ -3,12 +3,13 @@
 import json
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
 from support.files import Watch, file_url, populate, url
-from support.system import descriptors, eventually
+from support.system import descriptors, eventually, stat
 
 root = pytest.mark.root
 
@@ -144,6 +145,28 @@ def test_50000_creates_are_each_reported_or_an_overflow_is(daemon, tree, reading
     daemon.wait(path)
     daemon.spawn(f"while :; do echo >{tree}/sub/late/r/f; sleep .1; done")
     watch.until("write sub/late/r/f")
+
+
+def test_overflow_catches_up_with_the_folders_that_came_and_went(daemon, tmp_path, tree):
+    watch = Watch(daemon, tree, recursive="true", checked=False)
+    queue_length = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    if queue_length > 100_000:
+        pytest.skip("this kernel queues too many events to overflow quickly")
+    populate(tree, {"0": "", "1": ""})
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        eventually(lambda: stat(daemon.pid)[0] == "T")
+        # In turns, since the kernel merges an event with a like one before it.
+        for number in range(queue_length + 1):
+            os.truncate(tree / str(number % 2), 0)
+        (tree / "sub").rename(tmp_path / "gone")
+        populate(tree, {"late/deep/": ""})
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    watch.until("overflow")
+    (tmp_path / "gone/deep/unseen").touch()
+    (tree / "late/deep/seen").touch()
+    assert watch.next() == "create late/deep/seen"
 
 
 @root

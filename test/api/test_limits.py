@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import confinement
-from support.system import MIB, descendants, eventually, exists, stat, wait_for_exit
+from support.system import MIB, descendants, eventually, exists, stat, wait_for_exit, without_ptrace
 
 ALL = {"memory_bytes": 64 * MIB, "cpus": 1, "pids": 50}
 root = pytest.mark.root
@@ -157,6 +157,13 @@ def test_without_cgroups_a_required_limit_is_refused_and_nothing_runs(start, tmp
 
 def test_best_effort_is_polled_without_cgroups(start, workload):
     confinement.polled_limits_bite(start("--cgroups", "off"), workload)
+
+
+@root
+def test_polling_counts_shared_memory_once_without_the_right_to_trace(start, workload):
+    daemon = start("--cgroups", "off", wrapper=without_ptrace(), cwd="/")
+    spec = {"argv": [workload, "share", "10", "20"], "user": "1234"}
+    assert daemon.run({**spec, "limits": {**ALL, "best_effort": True}})["success"]
 
 
 def test_polling_counts_memory_that_forks_share_once(start, workload):

@@ -11,7 +11,7 @@ from support import ports
 from support.client import Reply
 from support.ports import listeners
 from support.services import reserved_port
-from support.system import PATIENCE, descriptors, eventually, in_network_namespace
+from support.system import PATIENCE, descriptors, eventually, in_network_namespace, without_ptrace
 
 LONG = PATIENCE * 1000
 
@@ -202,3 +202,20 @@ def test_metrics(daemon, workload):
     first, blank, second = (line for _, line in zip(range(3), reply.lines(), strict=False))
     assert (reply.type, blank) == ("text/event-stream", b"")
     assert json.loads(second)["timestamp"] - json.loads(first)["timestamp"] >= 990
+
+
+@pytest.mark.root
+def test_owners_of_other_users_ports_are_found_without_the_right_to_trace(
+    start, workload, tmp_path
+):
+    wrapper = [*in_network_namespace(), *without_ptrace()]
+    daemon = start(listen=("--listen", f"unix:{tmp_path}/api"), wrapper=wrapper, cwd="/")
+    ports.ports_work(daemon, workload, user="1234")
+
+
+@pytest.mark.root
+def test_ports_come_from_proc_where_netlink_is_refused(start, workload, tmp_path):
+    wrapper = [*in_network_namespace(), workload, "without-netlink"]
+    daemon = start(listen=("--listen", f"unix:{tmp_path}/api"), wrapper=wrapper)
+    assert daemon.get("/v1/capabilities").json()["features"]["ports"]["via"] == "proc"
+    ports.ports_work(daemon, workload)

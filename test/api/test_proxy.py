@@ -1,5 +1,6 @@
 """The proxy and the tunnel: with real services, and with a socket that a test plays by hand."""
 
+import contextlib
 import hashlib
 import http.client
 import json
@@ -15,7 +16,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.server import serve
 
-from support.client import read_all
+from support.client import Reply, read_all
 from support.daemon import NO_QUARANTINE
 from support.services import nginx, reserved_port
 from support.sockets import BINARY, CLOSE, RawSocket, frame, messages, push_until_blocked, websocket
@@ -473,3 +474,16 @@ def test_chromium_devtools(start, tmp_path):
     ) as devtools:
         devtools.send(json.dumps({"id": 1, "method": "Browser.getVersion"}))
         assert json.loads(devtools.recv(PATIENCE))["result"]["product"] == version["Browser"]
+
+
+def test_what_a_service_sends_on_an_idle_connection_is_no_reply(daemon):
+    with socket.create_server(("127.0.0.1", 0)) as server, contextlib.ExitStack() as kept_open:
+        server.settimeout(PATIENCE)
+        path = f"/proxy/{server.getsockname()[1]}/"
+        for body in (b"1", b"2"):
+            request = daemon.send("GET", path)
+            service = kept_open.enter_context(server.accept()[0])
+            service.recv(65536)
+            service.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n" + body)
+            assert Reply(request, "GET", path, False).bytes() == body
+            service.sendall(b"HTTP/1.1 408 Timeout\r\nContent-Length: 0\r\n\r\n")

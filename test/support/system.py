@@ -108,3 +108,8 @@ def in_network_namespace(setup="true"):
 
 def as_nobody():
     return ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--inh-caps=-all"]
+
+
+def without_ptrace():
+    """As a container's root is."""
+    return ["setpriv", "--bounding-set=-sys_ptrace", "--inh-caps=-sys_ptrace"]

@@ -33,7 +33,8 @@ void output_log_free(struct output_log *log)
         return;
     drop_all(log);
     list_remove(&log->ranked);
-    if (list_empty(&log->store->ranks[LOG_LIVE]) && log->store->spare_count > 1)
+    if (!log->store->bytes ||
+        (list_empty(&log->store->ranks[LOG_LIVE]) && log->store->spare_count > 1))
         log_store_drop_spares(log->store);
     free(log->blocks);
     free(log);

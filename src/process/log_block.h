@@ -66,6 +66,7 @@ const char *block_data(const struct block *block);
 void block_drop_first(struct output_log *log);
 /* The same unless it is pinned. */
 bool block_evict_first(struct output_log *log);
+/* After a burst, one kept block would keep the whole MiB that musl has cut it from. */
 void log_store_drop_spares(struct log_store *store);
 /* Spills and evicts until the store is within its limits. `grown` has just taken more. */
 void log_store_trim(struct output_log *grown);

@@ -24,14 +24,19 @@ void log_store_drop_spares(struct log_store *store)
 {
     while (store->spare_count)
         free(store->spares[--store->spare_count]);
+    /* While there are blocks, a reader may be holding it. */
+    if (!store->bytes) {
+        free(store->cache);
+        store->cache = NULL;
+    }
 }
 
 void log_store_free(struct log_store *store)
 {
     if (!store)
         return;
-    free(store->cache);
     log_store_drop_spares(store);
+    free(store->cache);
     free(store);
 }
 

@@ -14,6 +14,7 @@ FILE, FOLDER, NEW = "/tmp/w/file", "/tmp/w/folder", "/tmp/w/new/name"
 PATHS = [
     *(FILE, FOLDER, NEW, f"{FILE}/below", f"{FILE}/", f"{FOLDER}/..", f"{FOLDER}/."),
     *(f"/tmp/w/{name}" for name in ("link", "loop", "dangling", "fifo", "x" * 256)),
+    *("$HOME", "$UNDEFINED", "~"),
     # Read-only, a mount point, another file system, and files that are no files. Not
     # /proc/1/mem: a read fails with EIO, which is a true 500.
     *("/etc/passwd", "/etc/new", "/home", "/dev/shm", "/dev/shm/new", "/dev/full", "/dev/pts/new"),

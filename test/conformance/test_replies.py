@@ -39,6 +39,7 @@ REFUSED = {
 # says. Any other 500 is a fault there too. The kernel's refusals are in musl's words.
 DIALECTS_500 = re.compile(
     "^no running command, session or code context |^running code needs a Jupyter server"
+    "|^variable .* is not defined$"
     "|: (no such user|no such group|No such file or directory|Not a directory|Is a directory"
     "|File exists|Directory not empty|Filename too long|Symbolic link loop|Invalid argument"
     "|Permission denied|Operation not permitted|Read-only file system|Resource busy)$"

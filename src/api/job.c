@@ -163,9 +163,14 @@ static void on_event(int fd, short what, void *arg);
 
 static void await(struct job *job, int fd, uint64_t delay_ms)
 {
+    struct error err;
+
     (void)event_del(job->event);
     (void)event_assign(job->event, job->jobs->base, fd, fd < 0 ? 0 : EV_READ, on_event, job);
-    timer_after(job->event, delay_ms);
+    if (event_await(job->event, delay_ms) < 0) {
+        (void)error_no_memory(&err);
+        call_fail(&job->call, &err);
+    }
 }
 
 /* Submits the job if what it needs is there, and otherwise sees to it that this is called again. */

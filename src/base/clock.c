@@ -1,12 +1,16 @@
 #include "execd/base/clock.h"
 
 #include <event2/event.h>
+#include <malloc.h>
 #include <string.h>
 
 #include "execd/base/util.h"
 
 #define FIRST_SECOND INT64_C(-62135596800)
 #define LAST_SECOND INT64_C(253402300799)
+/* For three times the timers that the default limits allow. Pages that are not used cost nothing.
+ */
+#define TABLE_BYTES (256 * KIB)
 
 int64_t clock_ms_of(struct timespec time)
 {
@@ -55,11 +59,28 @@ void clock_format(int64_t unix_ms, char text[CLOCK_TEXT_SIZE])
     put_digits(text + 23, ms);
 }
 
+static void *grow_table(void *table, size_t size)
+{
+    return size <= malloc_usable_size(table) ? table : realloc(table, max_of(size, TABLE_BYTES));
+}
+
+/* libevent keeps timers in a table that it doubles when one is added, and never shrinks. */
+int timers_reserve(struct event *timer)
+{
+    event_set_mem_functions(malloc, grow_table, free);
+    return event_await(timer, 0) < 0 ? -1 : event_del(timer);
+}
+
+int event_await(struct event *event, uint64_t timeout_ms)
+{
+    struct timeval delay = {(time_t)(timeout_ms / 1000), (suseconds_t)(timeout_ms % 1000 * 1000)};
+
+    return event_add(event, &delay);
+}
+
 void timer_after(struct event *event, uint64_t delay_ms)
 {
-    struct timeval delay = {(time_t)(delay_ms / 1000), (suseconds_t)(delay_ms % 1000 * 1000)};
-
-    (void)event_add(event, &delay);
+    (void)event_await(event, delay_ms);
 }
 
 void timer_at(struct event *event, uint64_t deadline_ms)

@@ -28,6 +28,13 @@ static enum error_code code_of(int errnum)
     }
 }
 
+bool errno_is_fault(int errnum)
+{
+    enum error_code code = code_of(errnum);
+
+    return code == ERROR_BUSY || code == ERROR_NO_SPACE || errnum == ENOBUFS || errnum == EIO;
+}
+
 __attribute__((format(printf, 3, 0))) static void compose(struct error *err, const char *cause,
                                                           const char *format, va_list args)
 {

@@ -208,10 +208,11 @@ int json_parse(char *text, size_t len, cJSON **root, struct error *err)
 
     if (scan_tokens(&scan) < 0)
         return -1;
+    errno = 0; /* cJSON reports a shortage as it does bad syntax */
     scoped_json cJSON *parsed = cJSON_ParseWithLengthOpts(text + bom, len - bom, &end, false);
     scan.at = (size_t)(end - text);
     if (!parsed)
-        return refuse(&scan, "syntax error");
+        return errno == ENOMEM ? error_no_memory(err) : refuse(&scan, "syntax error");
     while (take(&scan, " \t\r\n"))
         ;
     if (scan.at < len)

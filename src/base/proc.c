@@ -47,6 +47,7 @@ bool proc_read(pid_t pid, const char *name, char *text, size_t size)
     char path[64];
 
     (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    errno = ESRCH; /* for an empty file */
     return fd_read_text(AT_FDCWD, path, text, size) == 0 && *text;
 }
 

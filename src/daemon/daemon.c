@@ -129,7 +129,8 @@ static int start_core(struct daemon *daemon, const struct options *options, stru
     (void)signal(SIGXFSZ, SIG_IGN);
     event_set_log_callback(on_libevent_message);
     daemon->base = event_base_new();
-    if (!daemon->base || !(daemon->stop_timer = evtimer_new(daemon->base, on_stop_timer, daemon)))
+    if (!daemon->base || !(daemon->stop_timer = evtimer_new(daemon->base, on_stop_timer, daemon)) ||
+        timers_reserve(daemon->stop_timer) < 0)
         return error_errno(err, errno, "make the event loop");
     if (floor_make(options, &daemon->confiner, err) < 0 ||
         supervisor_new(daemon->base, &options->supervisor, options->state_dir, daemon->confiner,

@@ -80,8 +80,7 @@ int draft_open(struct draft *draft, const struct fs *fs, struct place *place,
     if (temp_open_file(&draft->temp, fs, place->dir, private ? 0600 : options->new_mode,
                        place->exists ? TEMP_REPLACES : TEMP_IS_NEW) == 0)
         return 0;
-    if (!place->exists || options->supplant || errno == ENOSPC || errno == EDQUOT ||
-        open_elsewhere(draft) < 0)
+    if (!place->exists || options->supplant || errno_is_fault(errno) || open_elsewhere(draft) < 0)
         return write_failed(draft, err);
     return 0;
 }
@@ -144,21 +143,32 @@ int draft_copy(struct draft *draft, int fd, struct error *err)
     return 0;
 }
 
-/* ACLs and labels. File capabilities are left behind, as a write would clear them. */
-static void inherit_xattrs(const struct draft *draft)
+/*
+ * ACLs and labels, as far as the user may. File capabilities are left behind, as a write would
+ * clear them. Returns -1 with errno set.
+ */
+static int inherit_xattrs(const struct draft *draft)
 {
     scoped_fd int old = fs_open(draft->place.dir, draft->place.name, O_RDONLY | OPEN_OLD);
-    scoped_mem char *names = flistxattr(old, NULL, 0) > 0 ? malloc(2 * MAX_XATTR_BYTES) : NULL;
-    ssize_t total = names ? flistxattr(old, names, MAX_XATTR_BYTES) : 0;
+    ssize_t total = old < 0 ? -1 : flistxattr(old, NULL, 0);
+    scoped_mem char *names = total > 0 ? malloc(2 * MAX_XATTR_BYTES) : NULL;
 
+    if (total > 0)
+        total = names ? flistxattr(old, names, MAX_XATTR_BYTES) : -1;
+    if (total < 0 && errno_is_fault(errno))
+        return -1;
     /* It may have the folder's default, which the old file need not have had. */
     (void)fremovexattr(draft->temp.fd, "system.posix_acl_access");
     for (ssize_t at = 0; at < total; at += (ssize_t)strlen(names + at) + 1) {
         char *value = names + MAX_XATTR_BYTES;
+        if (strcmp(names + at, "security.capability") == 0)
+            continue;
         ssize_t len = fgetxattr(old, names + at, value, MAX_XATTR_BYTES);
-        if (len >= 0 && strcmp(names + at, "security.capability") != 0)
-            (void)fsetxattr(draft->temp.fd, names + at, value, (size_t)len, 0);
+        if ((len < 0 || fsetxattr(draft->temp.fd, names + at, value, (size_t)len, 0) < 0) &&
+            errno_is_fault(errno))
+            return -1;
     }
+    return 0;
 }
 
 /* Makes the draft look as the file is to. Returns -1 with errno set. */
@@ -173,7 +183,8 @@ static int dress(const struct draft *draft)
         attributes.uid = attributes.uid == NOT_SET ? old->st_uid : attributes.uid;
         attributes.gid = attributes.gid == NOT_SET ? old->st_gid : attributes.gid;
         attributes.mode = attributes.mode == NOT_SET ? old->st_mode & 07777 : attributes.mode;
-        inherit_xattrs(draft);
+        if (inherit_xattrs(draft) < 0)
+            return -1;
         etag_renew(fd, old);
     }
     if (draft->options.supplant && futimens(fd, times) < 0)
@@ -240,7 +251,7 @@ static bool worth_writing_in_place(const struct draft *draft, int errnum)
 {
     if (draft->options.supplant && draft->place.exists)
         return errnum == EBUSY && S_ISREG(draft->place.info.st_mode);
-    return errnum != ENOSPC && errnum != EDQUOT;
+    return !errno_is_fault(errnum);
 }
 
 /* Returns 1 if somebody else has made the file in the meantime. */
@@ -256,8 +267,9 @@ static int try_commit(struct draft *draft, struct error *err)
         return write_in_place(draft, err);
     /* Only root can give the new file to the old one's owner. */
     if (dress(draft) < 0)
-        return place->exists && !options->supplant ? write_in_place(draft, err)
-                                                   : write_failed(draft, err);
+        return place->exists && !options->supplant && !errno_is_fault(errno)
+                   ? write_in_place(draft, err)
+                   : write_failed(draft, err);
     if (options->sync && draft_sync(draft, err) < 0)
         return -1;
     if (temp_publish(&draft->temp, draft->fs, place->dir, place->name, place->exists) < 0) {

@@ -75,7 +75,9 @@ int grep_open(struct grep **made, const struct fs *fs, const char *path,
         return -1;
     if (walk_open(&grep->walk, fs, path, &request->choice, err) == 0)
         return 0;
-    int fd = err->errnum ? -1 : reader_open(AT_FDCWD, path, path, &info, err);
+    int fd = err->errnum || err->code != ERROR_INVALID_ARGUMENT
+                 ? -1
+                 : reader_open(AT_FDCWD, path, path, &info, err);
     if (fd >= 0)
         begin_scan(grep, fd, path, &info);
     return fd < 0 ? -1 : 0;

@@ -31,19 +31,23 @@ static const char *find_earlier(const struct member_source *source)
     return found ? (*found)->name : NULL;
 }
 
-static void remember(struct member_source *source, const char *name)
+/* Fails for want of memory. Past the limit, further names of the file become copies. */
+static int remember(struct member_source *source, const char *name)
 {
     size_t size = sizeof(struct linked) + strlen(name) + 1;
-    struct linked *linked = source->linked_bytes < LINK_MEMORY_BYTES ? malloc(size) : NULL;
 
+    if (source->linked_bytes >= LINK_MEMORY_BYTES)
+        return 0;
+    struct linked *linked = malloc(size);
     if (!linked)
-        return;
+        return -1;
     *linked = (struct linked){source->info.st_dev, source->info.st_ino};
     (void)stpcpy(linked->name, name);
     source->linked_bytes += size + LINK_OVERHEAD_BYTES;
     struct linked **stored = tsearch(linked, &source->linked, compare_linked);
     if (!stored || *stored != linked)
         free(linked);
+    return stored ? 0 : -1;
 }
 
 int member_read(struct member_source *source, struct walk *walk, struct member *member,
@@ -71,8 +75,8 @@ int member_read(struct member_source *source, struct walk *walk, struct member *
         if (!S_ISREG(info->st_mode))
             return 0;
         member->size = (uint64_t)info->st_size;
-        if (info->st_nlink > 1)
-            remember(source, member->name);
+        if (info->st_nlink > 1 && remember(source, member->name) < 0)
+            return error_no_memory(err);
     }
     member->attributes = (struct attributes){info->st_uid, info->st_gid, info->st_mode & 07777};
     member->modified = info->st_mtim;

@@ -106,8 +106,10 @@ static int check_unchanged(const struct move *move, struct error *err)
 
     if (S_ISDIR(from->info.st_mode) && go_through(move, NULL, &inside, err) < 0)
         return -1;
-    if (inside != move->copied || fstatat(from->dir, from->name, &now, AT_SYMLINK_NOFOLLOW) < 0 ||
-        fingerprint(&now) != fingerprint(&from->info))
+    bool gone = fstatat(from->dir, from->name, &now, AT_SYMLINK_NOFOLLOW) < 0;
+    if (gone && errno_is_fault(errno))
+        return failed(move, errno, err);
+    if (gone || inside != move->copied || fingerprint(&now) != fingerprint(&from->info))
         return error_set(err, ERROR_CONFLICT, "%.300s changed while it was being copied; it stays",
                          from->path);
     return 0;
@@ -231,8 +233,9 @@ int move_place(const struct fs *fs, const struct place *from, struct place *to, 
         return -1;
     if (to->exists && !overwrite)
         return failed(&move, EEXIST, err);
-    if (S_ISDIR(from->info.st_mode) && place_lies_in(to, &from->info))
-        return into_itself(&move, err);
+    int inside = S_ISDIR(from->info.st_mode) ? place_lies_in(to, &from->info, err) : 0;
+    if (inside)
+        return inside < 0 ? -1 : into_itself(&move, err);
     if (is_onto_itself(from, to))
         return error_invalid(err, "%.200s and %.200s are the same file", from->path, to->path);
     /* Before anything is made or copied. */

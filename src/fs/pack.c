@@ -56,7 +56,8 @@ static la_ssize_t on_write(struct archive *archive, void *arg, const void *data,
         compress_into(pack, data, len, Z_NO_FLUSH);
     else
         buf_add(pack->out, data, len);
-    return pack->out->failed ? -1 : (la_ssize_t)len;
+    /* Also without memory, which pack_next reports: libarchive leaks once a header has failed. */
+    return (la_ssize_t)len;
 }
 
 int pack_open(struct pack **made, const struct fs *fs, const char *path, struct globs exclude,
@@ -184,7 +185,7 @@ uint64_t pack_members(const struct pack *pack)
     return pack->members;
 }
 
-int pack_next(struct pack *pack, struct error *err)
+static int advance(struct pack *pack, struct error *err)
 {
     struct member member;
 
@@ -207,6 +208,13 @@ int pack_next(struct pack *pack, struct error *err)
     }
     /* tar has no way to hold a socket. */
     return found && member.type != S_IFSOCK ? add_header(pack, &member, err) : 1;
+}
+
+int pack_next(struct pack *pack, struct error *err)
+{
+    int result = advance(pack, err);
+
+    return result >= 0 && pack->out->failed ? error_no_memory(err) : result;
 }
 
 void pack_free(struct pack *pack)

@@ -141,34 +141,39 @@ static bool is_among(const struct stat *info, const struct stat *files, size_t c
 }
 
 /* By what the folders above it are, not by their names, which links and moves can change. */
-static bool lies_in_any(const struct place *place, const struct stat *folders, size_t count)
+static int lies_in_any(const struct place *place, const struct stat *folders, size_t count,
+                       struct error *err)
 {
     struct stat below = {0}, info;
     scoped_fd int dir = -1;
 
-    for (int at = place->dir; at >= 0 && fstat(at, &info) == 0 && !same_file(&info, &below);) {
+    for (int at = place->dir; at >= 0 && fstat(at, &info) == 0;) {
+        if (same_file(&info, &below))
+            return 0;
         if (is_among(&info, folders, count))
-            return true;
+            return 1;
         below = info;
         at = fs_open(at, "..", O_PATH | O_DIRECTORY);
         close_fd(&dir);
         dir = at;
     }
-    return false;
+    return errno_is_fault(errno) ? fs_errno(err, errno, "look above %s", place->path) : 0;
 }
 
-bool place_lies_in(const struct place *place, const struct stat *folder)
+int place_lies_in(const struct place *place, const struct stat *folder, struct error *err)
 {
-    return lies_in_any(place, folder, 1);
+    return lies_in_any(place, folder, 1, err);
 }
 
 static int check_folder(const struct fs *fs, const struct place *place, struct error *err)
 {
     const struct policy *policy = fs->policy;
+    int allowed = policy->ruleset < 0 ? 1
+                                      : lies_in_any(place, policy->write_files,
+                                                    policy->floor.write_paths.count, err);
 
-    if (policy->ruleset < 0 ||
-        lies_in_any(place, policy->write_files, policy->floor.write_paths.count))
-        return 0;
+    if (allowed)
+        return allowed < 0 ? -1 : 0;
     return error_set(err, ERROR_FORBIDDEN, "the policy does not allow writing to %.300s",
                      place->path);
 }
@@ -189,9 +194,11 @@ int place_may_change(const struct fs *fs, const struct place *place, struct erro
 int place_may_unlink(const struct fs *fs, const struct place *place, struct error *err)
 {
     struct stat root;
+    bool is_dir = place->exists && S_ISDIR(place->info.st_mode);
 
-    if (place->exists && S_ISDIR(place->info.st_mode) && stat("/", &root) == 0 &&
-        same_file(&root, &place->info))
+    if (is_dir && stat("/", &root) < 0)
+        return fs_errno(err, errno, "open /");
+    if (is_dir && same_file(&root, &place->info))
         return error_invalid(err, "refusing to remove or move the root folder");
     if (is_dots(place->name))
         return error_invalid(err, "%.300s must not end in . or ..", place->path);

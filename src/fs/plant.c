@@ -55,19 +55,25 @@ static int leave(struct plant *plant, struct error *err)
 {
     const struct level *level = last_level(plant);
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, level->modified};
+    int fault = 0;
 
     if (trail_reach_parent(&plant->trail) < 0)
-        return error_set(err, ERROR_CONFLICT, "%.300s was moved while it was being filled",
-                         plant->folder.data);
+        return errno_is_fault(errno)
+                   ? failed(plant, errno, err)
+                   : error_set(err, ERROR_CONFLICT, "%.300s was moved while it was being filled",
+                               plant->folder.data);
     /* One that was there may be somebody else's, and stays as it is. */
     if (level->dressed) {
-        (void)futimens(level->step.fd, times);
-        if (attributes_set(level->step.fd, level->attributes) < 0)
+        if (futimens(level->step.fd, times) < 0 && errno_is_fault(errno))
+            fault = errno;
+        if (attributes_set(level->step.fd, level->attributes) < 0) {
+            fault = errno_is_fault(errno) ? errno : fault;
             plant->unowned += level->attributes.uid != NOT_SET && level->attributes.gid != NOT_SET;
+        }
     }
     trail_pop(&plant->trail);
     plant->folder.len = plant->trail.depth ? last_level(plant)->path_len : 0;
-    return 0;
+    return fault ? fs_errno(err, fault, "set a folder's mode, owner or time") : 0;
 }
 
 /* Opens a folder that is there. One that has just been left must not lose what it was given. */
@@ -84,7 +90,9 @@ static int enter(struct plant *plant, const char *name, bool named, struct error
     buf_add_char(&plant->folder, '/');
     if (push(plant, fd, err) < 0)
         return -1;
-    if (fstat(fd, &info) < 0 || (!named && info.st_ctim.tv_sec < plant->began))
+    if (fstat(fd, &info) < 0)
+        return failed(plant, errno, err);
+    if (!named && info.st_ctim.tv_sec < plant->began)
         return 0;
     struct level *level = last_level(plant);
     level->dressed = true;
@@ -169,15 +177,22 @@ static const char *name_to_make(const struct place *place, char temp[TEMP_NAME_S
     return temp_name_unlocked(temp, err) < 0 ? NULL : temp;
 }
 
+/* After a call that has failed. */
+static int take_back(const struct plant *plant, const struct place *place, const char *made,
+                     struct error *err)
+{
+    (void)failed(plant, errno, err);
+    (void)unlinkat(place->dir, made, 0);
+    return -1;
+}
+
 static int put_in_place(const struct plant *plant, const struct place *place, const char *made,
                         struct error *err)
 {
     if (!place->exists || ((!S_ISDIR(place->info.st_mode) || clear(place) == 0) &&
                            renameat(place->dir, made, place->dir, place->name) == 0))
         return 0;
-    (void)failed(plant, errno, err);
-    (void)unlinkat(place->dir, made, 0);
-    return -1;
+    return take_back(plant, place, made, err);
 }
 
 static int add_hard_link(struct plant *plant, const struct place *place, const char *same_as,
@@ -221,8 +236,9 @@ static int add_special(struct plant *plant, const struct place *place, const str
         return failed(plant, errno, err);
     scoped_fd int fd = fs_open(place->dir, made, O_PATH | O_NOFOLLOW);
     attributes.mode = member->type == S_IFLNK ? NOT_SET : attributes.mode;
-    (void)attributes_set(fd, attributes);
-    (void)utimensat(place->dir, made, times, AT_SYMLINK_NOFOLLOW);
+    if (((fd < 0 || attributes_set(fd, attributes) < 0) && errno_is_fault(errno)) ||
+        (utimensat(place->dir, made, times, AT_SYMLINK_NOFOLLOW) < 0 && errno_is_fault(errno)))
+        return take_back(plant, place, made, err);
     return put_in_place(plant, place, made, err);
 }
 

@@ -52,10 +52,12 @@ static int check_outside_state(const struct transfer *transfer, const struct pla
                                struct error *err)
 {
     const struct stat *state = &transfer->store->state;
+    int inside =
+        place->exists && same_file(&place->info, state) ? 1 : place_lies_in(place, state, err);
 
-    if ((place->exists && same_file(&place->info, state)) || place_lies_in(place, state))
+    if (inside > 0)
         return error_invalid(err, "%.300s is in the daemon's state folder", place->path);
-    return 0;
+    return inside;
 }
 
 /* A restore follows no link, so the path that is kept must have none. */
@@ -262,8 +264,9 @@ static int restore_tree(void *arg, struct error *err)
     if (find_without_links(transfer->path, &place, &transfer->arena, err) < 0 ||
         check_outside_state(transfer, &place, err) < 0 || place_may_change(fs, &place, err) < 0)
         return -1;
-    if (!transfer->own_path && place.exists && stat("/", &root) == 0 &&
-        same_file(&root, &place.info))
+    if (stat("/", &root) < 0)
+        return fs_errno(err, errno, "open /");
+    if (!transfer->own_path && place.exists && same_file(&root, &place.info))
         return error_invalid(err,
                              "refusing to restore another folder's snapshot over the root folder");
     if (place.exists && !S_ISDIR(place.info.st_mode) && !transfer->own_path)

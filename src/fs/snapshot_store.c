@@ -131,6 +131,8 @@ int store_open_file(const struct store *store, const char *name, const char *fil
     scoped_fd int dir = open_snapshot(store, name, err);
     int fd = dir < 0 ? -1 : fs_open(dir, file, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
 
+    if (dir >= 0 && fd < 0 && errno_is_fault(errno))
+        return fs_errno(err, errno, "open snapshot %s", name);
     if (dir >= 0 && fd < 0) {
         error_record_errno(err, errno, "snapshot %s is damaged: open %s", name, file);
         error_recode(err, ERROR_CONFLICT);
@@ -188,6 +190,7 @@ static const char *hash_settings(const struct snapshot *snapshot, char text[SNAP
     return text;
 }
 
+/* There is room for its patterns. */
 static bool take_manifest(struct snapshot *snapshot)
 {
     const cJSON *json = snapshot->json, *item, *exclude = json_member(json, "exclude");
@@ -200,10 +203,8 @@ static bool take_manifest(struct snapshot *snapshot)
     snapshot->created_at = json_member_text(json, "created_at");
     snapshot->size_bytes = number_of(json, "size_bytes");
     snapshot->members = number_of(json, "members");
-    patterns->items = arena_alloc(&snapshot->arena, (size_t)cJSON_GetArraySize(exclude) + 1,
-                                  sizeof *patterns->items);
     cJSON_ArrayForEach (item, exclude) {
-        if (!patterns->items || !(patterns->items[patterns->count++] = cJSON_GetStringValue(item)))
+        if (!(patterns->items[patterns->count++] = cJSON_GetStringValue(item)))
             return false;
     }
     if (!hash || strlen(hash) != SNAPSHOT_HASH_SIZE - 1)
@@ -223,12 +224,18 @@ int snapshot_read(const struct store *store, const char *name, struct snapshot *
     snapshot->name = name;
     if (fd < 0)
         return -1;
-    bool parsed = fd_read_all(fd, MAX_MANIFEST_BYTES, &text, err) == 0 && text.len &&
-                  json_parse(text.data, text.len, &snapshot->json, err) == 0;
-    if (parsed && number_of(snapshot->json, "format") > SNAPSHOT_FORMAT)
+    bool failed = fd_read_all(fd, MAX_MANIFEST_BYTES, &text, err) < 0 ||
+                  (text.len && json_parse(text.data, text.len, &snapshot->json, err) < 0);
+    if (failed && (err->code == ERROR_BUSY || errno_is_fault(err->errnum)))
+        return -1;
+    if (number_of(snapshot->json, "format") > SNAPSHOT_FORMAT)
         return error_set(err, ERROR_UNSUPPORTED, "snapshot %s has the format of a later version",
                          name);
-    if (!parsed || !take_manifest(snapshot))
+    int patterns = cJSON_GetArraySize(cJSON_GetObjectItemCaseSensitive(snapshot->json, "exclude"));
+    snapshot->exclude.items = arena_alloc(&snapshot->arena, (size_t)patterns + 1, sizeof(char *));
+    if (!snapshot->exclude.items)
+        return error_no_memory(err);
+    if (!snapshot->json || !take_manifest(snapshot))
         return error_set(err, ERROR_CONFLICT, "snapshot %s is damaged: its manifest is not whole",
                          name);
     return 0;

@@ -56,6 +56,8 @@ static int refuse(const struct unpacker *unpacker)
 
     if (unpacker->read_failed)
         return -1;
+    if (archive_errno(unpacker->archive) == ENOMEM)
+        return error_no_memory(unpacker->err);
     return error_invalid(unpacker->err, "not a whole tar or tar.gz: %.200s",
                          cause ? cause : "it is cut off");
 }
@@ -275,7 +277,8 @@ int unpack_exactly(const struct fs *fs, const struct exact_request *request, unp
         return -1;
     counts->unowned += unpacker.plant.unowned;
     /* It may be somebody else's, as /tmp is. */
-    if (unpacker.top.type && dress(request->root, &unpacker.top) < 0)
-        counts->unowned++;
-    return 0;
+    if (!unpacker.top.type || dress(request->root, &unpacker.top) == 0)
+        return 0;
+    counts->unowned++;
+    return errno_is_fault(errno) ? fs_errno(err, errno, "restore %s", request->path) : 0;
 }

@@ -67,7 +67,7 @@ int walk_excuse(struct walk *walk, int errnum, struct error *err)
     if (fs_vanished(errnum))
         return 0;
     (void)fs_errno(err, errnum, "read %s", walk->path);
-    if (!walk->choice.skip_unreadable || err->code == ERROR_BUSY || errnum == ECANCELED)
+    if (!walk->choice.skip_unreadable || errno_is_fault(errnum) || errnum == ECANCELED)
         return -1;
     walk->unreadable++;
     return 0;
@@ -99,8 +99,10 @@ static int leave(struct walk *walk, struct error *err)
     struct level *level = trail_frame(&walk->trail, 0);
 
     if (trail_reach_parent(&walk->trail) < 0)
-        return error_set(err, ERROR_CONFLICT, "%.300s was moved or closed while it was being read",
-                         walk->path);
+        return errno_is_fault(errno)
+                   ? fs_errno(err, errno, "leave %s", walk->path)
+                   : error_set(err, ERROR_CONFLICT,
+                               "%.300s was moved or closed while it was being read", walk->path);
     folder_done(&level->folder);
     trail_pop(&walk->trail);
     if (!walk->trail.depth)

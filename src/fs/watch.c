@@ -79,7 +79,7 @@ static bool is_at_its_path(const struct watch *watch, const struct watched *fold
     struct stat info;
 
     /* A lack of descriptors, or of rights, says nothing about where it is. */
-    return dir < 0 ? !fs_vanished(errno) : fstat(dir, &info) == 0 && watched_is(folder, &info);
+    return dir < 0 || fstat(dir, &info) < 0 ? !fs_vanished(errno) : watched_is(folder, &info);
 }
 
 static void end_with_root(struct watch *watch, struct watch_event *event)
@@ -247,7 +247,7 @@ static bool is_nameless(const struct inotify_event *raw, const char *path)
     if (*raw->name != '#' || !decimal_parse(raw->name + 1, &inode))
         return false;
     scoped_fd int fd = fs_open(AT_FDCWD, path, O_PATH | O_NOFOLLOW);
-    return fd < 0;
+    return fd < 0 && !errno_is_fault(errno);
 }
 
 static int take_event(struct watch *watch, const struct inotify_event *raw,

@@ -272,18 +272,16 @@ static void acknowledge_now(const struct conn *conn)
     (void)setsockopt(conn->fd, IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
 }
 
-static void run(struct conn *conn)
+/* Fails if there is no room to watch the socket. */
+static int await_events(struct conn *conn)
 {
-    while (step(conn))
-        ;
-    if (conn->state == CONN_DEAD) {
-        conn_free(conn);
-        return;
-    }
-
     /* Reading goes on while a handler works, because that is how a disconnect shows. */
     bool reading = !conn->eof && !has_input(conn);
-    (void)(reading ? event_add(conn->readable, NULL) : event_del(conn->readable));
+
+    if (!reading)
+        (void)event_del(conn->readable);
+    else if (event_add(conn->readable, NULL) < 0)
+        return -1;
     arm_timer(conn, timer_needed(conn, reading));
     if (reading && conn->request.head_wire_bytes && !conn->request.complete &&
         !conn->request.upgraded)
@@ -295,9 +293,19 @@ static void run(struct conn *conn)
     } else if (!event_pending(conn->writable, EV_WRITE, NULL)) {
         conn->progress_ms = clock_now_ms();
         conn->unsent_in_kernel = -1;
-        timer_after(conn->writable, conn->server->limits.stall_timeout_ms / 16 + 1);
+        return event_await(conn->writable, conn->server->limits.stall_timeout_ms / 16 + 1);
     }
-    (void)event_del(conn->wake);
+    return 0;
+}
+
+static void run(struct conn *conn)
+{
+    while (step(conn))
+        ;
+    if (conn->state == CONN_DEAD || await_events(conn) < 0)
+        conn_free(conn);
+    else
+        (void)event_del(conn->wake);
 }
 
 static void on_wake(int fd, short what, void *arg)

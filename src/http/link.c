@@ -22,6 +22,7 @@ struct link {
     const struct link_handler *handler;
     void *arg;
     bool connected, paused, ended, broken, shut;
+    bool unwatched; /* there was no room to watch its input, which therefore ends */
     int errnum; /* a failed write takes the socket's error, which the last read must still report */
     struct buf out;
     size_t sent;
@@ -29,9 +30,12 @@ struct link {
 
 static void watch_input(struct link *link)
 {
-    bool wanted = link->connected && !link->paused && !link->ended;
-
-    (void)(wanted ? event_add(link->readable, NULL) : event_del(link->readable));
+    if (!link->connected || link->paused || link->ended) {
+        (void)event_del(link->readable);
+    } else if (event_add(link->readable, NULL) < 0) {
+        link->unwatched = true;
+        event_active(link->readable, EV_READ, 0);
+    }
 }
 
 static void end(struct link *link, const char *doing, int errnum)
@@ -50,9 +54,13 @@ static void on_readable(int fd, short what, void *arg)
 {
     static char chunk[READ_BYTES];
     struct link *link = arg;
-    ssize_t got = recv(fd, chunk, sizeof chunk, 0);
     (void)what;
 
+    if (link->unwatched) {
+        end(link, "wait for", ENOMEM);
+        return;
+    }
+    ssize_t got = recv(fd, chunk, sizeof chunk, 0);
     if (got > 0) {
         link->handler->on_data(link->arg, chunk, (size_t)got);
     } else if (got == 0) {
@@ -69,6 +77,17 @@ static void break_off(struct link *link, int errnum)
     link->broken = true;
     link->sent = 0;
     buf_done(&link->out);
+    /* The peer knows nothing of our shortage, and would wait for the rest. */
+    if (errnum == ENOMEM || errnum == ENOBUFS)
+        (void)shutdown(link->fd, SHUT_RDWR);
+}
+
+static void await_room(struct link *link)
+{
+    if (event_add(link->writable, NULL) < 0) {
+        break_off(link, ENOMEM);
+        event_active(link->writable, EV_WRITE, 0);
+    }
 }
 
 /* Returns how much the kernel took. */
@@ -97,12 +116,10 @@ void link_write(struct link *link, const struct bytes *parts, size_t count)
         taken -= skip;
     }
     /* A stream with a hole in it must not go on. */
-    if (link->out.failed) {
+    if (link->out.failed)
         break_off(link, ENOMEM);
-        (void)shutdown(link->fd, SHUT_RDWR);
-    }
     if (link->out.len && link->connected)
-        (void)event_add(link->writable, NULL);
+        await_room(link);
 }
 
 /* A closed port can be the very one that the kernel picks to dial from. */
@@ -136,7 +153,7 @@ static void on_writable(int fd, short what, void *arg)
         struct bytes rest = {link->out.data + link->sent, link->out.len - link->sent};
         size_t taken = transmit(link, &rest, 1);
         if ((link->sent += taken) < link->out.len) {
-            (void)event_add(link->writable, NULL);
+            await_room(link);
             return;
         }
     }
@@ -170,10 +187,10 @@ int link_dial(struct event_base *base, const struct address *address,
     /* A refusal is reported from the loop, whether it comes at once or later. */
     if (connect(link->fd, &address->any, address->len) < 0 && errno != EINPROGRESS)
         link->errnum = errno;
+    else if (event_await(link->writable, CONNECT_TIMEOUT_MS) < 0)
+        link->errnum = ENOMEM;
     if (link->errnum)
         event_active(link->writable, EV_WRITE, 0);
-    else
-        timer_after(link->writable, CONNECT_TIMEOUT_MS);
     *made = link;
     return 0;
 }

@@ -156,7 +156,7 @@ void reply_flush(struct conn *conn)
 {
     struct iovec parts[1];
 
-    if (conn->out.len)
+    if (conn->out.len || conn->out.failed)
         transmit(conn, parts, COUNT_OF(parts));
 }
 

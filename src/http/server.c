@@ -60,7 +60,10 @@ static void set_accepting(struct http_server *server, bool accepting)
 {
     list_each (node, &server->listeners) {
         struct evconnlistener *acceptor = container_of(node, struct listener, node)->acceptor;
-        (void)(accepting ? evconnlistener_enable(acceptor) : evconnlistener_disable(acceptor));
+        if (!accepting)
+            (void)evconnlistener_disable(acceptor);
+        else if (evconnlistener_enable(acceptor) < 0)
+            timer_after(server->resume_accepting, ACCEPT_PAUSE_MS);
     }
 }
 

@@ -35,6 +35,7 @@
 #define SWEEP_FIRST_MS 5
 #define SWEEP_SLOWEST_MS 1000
 #define KILL_LOOK_MS 20
+#define SHORTAGE_PAUSE_MS 5
 
 enum phase {
     PHASE_IDLE,
@@ -69,8 +70,11 @@ static void send_report(const struct keeper *keeper, struct report *report)
     report->touched_bytes = keeper->reaped_faults * (uint64_t)sysconf(_SC_PAGESIZE);
     report->paused = keeper->pause.active;
     report->spent |= keeper->phase == PHASE_IDLE && heritage_changed();
-    /* If the daemon has gone, the next poll says so. */
-    (void)wire_send(KEEPER_SOCKET_FD, report, sizeof *report, NULL, 0);
+    /* The daemon waits for each, so a shortage is sat out. If it has gone, the next poll says so.
+     */
+    while (wire_send(KEEPER_SOCKET_FD, report, sizeof *report, NULL, 0) < 0 &&
+           (errno == ENOBUFS || errno == ENOMEM))
+        (void)poll(NULL, 0, SHORTAGE_PAUSE_MS);
 }
 
 static bool is_subreaper(void)
@@ -200,7 +204,7 @@ static bool has_marked_orphans(struct keeper *keeper)
         return false;
     keeper->look_pause_ms = min_of(keeper->look_pause_ms * 2 + SWEEP_FIRST_MS, slowest_ms);
     keeper->look_at_ms = clock_now_ms() + keeper->look_pause_ms;
-    return tree_members(keeper->mark, &found).count > 0;
+    return tree_members(keeper->mark, &found).count > 0 || found.failed;
 }
 
 static void reap(struct keeper *keeper)

@@ -67,7 +67,7 @@ static int stop_members(struct pause *pause, uint64_t mark, uint64_t give_up_at_
             buf_add(&pause->groups, &member->group, sizeof member->group);
             wait_for_parent(member, give_up_at_ms);
         }
-        if (pause->groups.failed)
+        if (pause->groups.failed || pause->left.failed || pause->shared.failed)
             return ENOMEM;
         if (!tree_signal_group(member, SIGSTOP) && errno == EPERM)
             return EPERM;
@@ -82,8 +82,9 @@ int pause_begin(struct pause *pause, uint64_t mark)
     uint64_t give_up_at_ms = clock_now_ms() + PATIENCE_MS;
     int errnum;
 
+    errno = 0;
     if (!proc_usable())
-        return ENOSYS;
+        return errno_is_fault(errno) ? errno : ENOSYS;
     while ((errnum = stop_members(pause, mark, give_up_at_ms)) == EAGAIN &&
            clock_now_ms() < give_up_at_ms)
         (void)poll(NULL, 0, 1);
@@ -93,10 +94,24 @@ int pause_begin(struct pause *pause, uint64_t mark)
     return errnum == EAGAIN ? ETIMEDOUT : errnum;
 }
 
+/* Whoever is missed would stay stopped in a tree that is said to run. */
+static struct tasks find_all(uint64_t mark, struct buf *found)
+{
+    uint64_t give_up_at_ms = clock_now_ms() + PATIENCE_MS;
+    struct tasks members = tree_members(mark, found);
+
+    while (found->failed && clock_now_ms() < give_up_at_ms) {
+        (void)poll(NULL, 0, 1);
+        buf_done(found);
+        members = tree_members(mark, found);
+    }
+    return members;
+}
+
 void pause_end(struct pause *pause, uint64_t mark)
 {
     scoped_buf struct buf found = {0};
-    struct tasks members = pause->active ? tree_members(mark, &found) : (struct tasks){0};
+    struct tasks members = pause->active ? find_all(mark, &found) : (struct tasks){0};
     size_t count = 0;
 
     /* One that was in setsid or setpgid as its group was signalled has stopped in a new group. */

@@ -49,6 +49,13 @@ void pipes_close(struct pipes *pipes)
         close_end(pipes, end);
 }
 
+/* Its event tells the owner, who may be the caller now. */
+static void get_stuck(struct pipes *pipes, int end)
+{
+    pipes->stuck = true;
+    event_active(pipes->events[end], EV_TIMEOUT, 0);
+}
+
 static void update_hold(struct pipes *pipes)
 {
     bool held = pipes->reader_offset != LOG_NO_PIN &&
@@ -60,8 +67,10 @@ static void update_hold(struct pipes *pipes)
     pipes->held = held;
     pipes->quiet_since_ms = clock_now_ms();
     for (int end = PIPE_STDOUT; end <= PIPE_STDERR; end++) {
-        if (pipes->events[end])
-            (void)(held ? event_del(pipes->events[end]) : event_add(pipes->events[end], NULL));
+        if (pipes->events[end] && held)
+            (void)event_del(pipes->events[end]);
+        else if (pipes->events[end] && event_add(pipes->events[end], NULL) < 0)
+            get_stuck(pipes, end);
     }
 }
 
@@ -101,7 +110,7 @@ static void on_output(int fd, short what, void *arg)
     size_t got = read_output(pipes, end, READ_BYTES);
     (void)what;
 
-    if (!got)
+    if (!got && !pipes->stuck)
         return;
     for (size_t total = got;
          pipes->terminal && got >= TERMINAL_BUSY_BYTES && total < TERMINAL_HOLD_AT_BYTES / 2;
@@ -137,12 +146,13 @@ static ssize_t write_input(struct pipes *pipes, const char *data, size_t len)
 {
     ssize_t wrote = write(pipes->fds[PIPE_STDIN], data, len);
 
-    if (wrote < 0 && errno != EAGAIN && errno != EINTR) {
+    /* Closing for a shortage would pass a part of the input for all of it. */
+    if (wrote < 0 && errno != EAGAIN && errno != EINTR && errno != ENOMEM) {
         close_end(pipes, PIPE_STDIN);
         return -1;
     }
-    if (wrote != (ssize_t)len)
-        (void)event_add(pipes->events[PIPE_STDIN], NULL);
+    if (wrote != (ssize_t)len && event_add(pipes->events[PIPE_STDIN], NULL) < 0)
+        get_stuck(pipes, PIPE_STDIN);
     if (wrote > 0)
         pipes->last_typed = data[wrote - 1];
     return max_of(wrote, 0);
@@ -159,6 +169,10 @@ static void flush_input(struct pipes *pipes)
                     terminal_end_keys(pipes->fds[PIPE_STDERR], pipes->last_typed, keys));
             pipes->input_sent = 0;
             pipes->owes_end = false;
+            if (pipes->input.failed) {
+                get_stuck(pipes, PIPE_STDIN);
+                return;
+            }
         }
         ssize_t wrote = write_input(pipes, pipes->input.data + pipes->input_sent,
                                     pipes->input.len - pipes->input_sent);
@@ -176,7 +190,8 @@ static void on_room(int fd, short what, void *arg)
     (void)fd;
     (void)what;
 
-    flush_input(pipes);
+    if (!pipes->stuck)
+        flush_input(pipes);
     pipes->on_change(pipes);
 }
 

@@ -15,6 +15,7 @@ struct pipes {
     struct event *events[PIPE_COUNT];
     bool enlarged[STREAM_COUNT];
     bool terminal;
+    bool stuck; /* by a shortage of ours: the owner is told, and must end the process */
 
     uint64_t reader_offset; /* or LOG_NO_PIN */
     bool held;

@@ -110,11 +110,6 @@ static void announce(struct process *process)
     process_unref(process);
 }
 
-void process_on_pipes_changed(struct pipes *pipes)
-{
-    announce(container_of(pipes, struct process, pipes));
-}
-
 static bool timeouts_apply(const struct process *process)
 {
     return process->tree == TREE_KEPT && process->leader == LEADER_ALIVE && !process->record.paused;
@@ -328,18 +323,31 @@ static void lose_keeper(struct process *process)
         sweep_strays(process);
 }
 
+static void lose_pipes(struct process *process, const char *cause)
+{
+    log_event("process.pipes_lost", "id=%s cause=\"%s\"", process->record.id, cause);
+    begin_kill(process, REASON_LOST, 0);
+    pipes_close(&process->pipes);
+}
+
+void process_on_pipes_changed(struct pipes *pipes)
+{
+    struct process *process = container_of(pipes, struct process, pipes);
+
+    if (pipes->stuck)
+        lose_pipes(process, "no room to watch them");
+    announce(process);
+}
+
 static void take_pipes(struct process *process, pid_t pid, int fds[PIPE_COUNT])
 {
     struct error err;
 
     process->record.pid = pid;
-    if (pipes_open(&process->pipes, process->supervisor->base, fds, &err) < 0) {
-        log_event("process.pipes_lost", "id=%s cause=\"%s\"", process->record.id, err.message);
-        pipes_close(&process->pipes);
-        begin_kill(process, REASON_LOST, 0);
-    } else if (process->resized) {
+    if (pipes_open(&process->pipes, process->supervisor->base, fds, &err) < 0)
+        lose_pipes(process, err.message);
+    else if (process->resized)
         (void)process_resize(process, process->record.pty, &err);
-    }
 }
 
 static bool has_memory_cgroup(const struct process *process)

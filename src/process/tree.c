@@ -135,34 +135,43 @@ static void kill_newest_roots(const struct tree_filter *filter, pid_t self, pid_
 
 /*
  * With `kill_roots`, those are killed as they are found, which catches one that keeps forking and
- * exiting to outrun the scan.
+ * exiting to outrun the scan. If any may have been missed, `members` is marked as failed.
  */
 static void find_members(const struct tree_filter *filter, bool kill_roots, struct buf *members)
 {
     scoped_buf struct buf rest = {0};
     pid_t self = getpid(), own_session = getsid(0);
-    DIR *proc = proc_usable() ? opendir("/proc") : NULL;
+    bool missed = false;
 
-    if (!proc)
+    errno = 0;
+    DIR *proc = proc_usable() ? opendir("/proc") : NULL;
+    if (!proc) {
+        members->failed |= errno_is_fault(errno);
         return;
+    }
     if (kill_roots)
         kill_newest_roots(filter, self, own_session);
-    for (const struct dirent *entry; (entry = readdir(proc));) {
+    for (const struct dirent *entry; (errno = 0, entry = readdir(proc));) {
         struct task task;
         uint64_t pid;
-        if (!decimal_parse(entry->d_name, &pid) || !proc_task((pid_t)pid, &task) ||
-            task.session == own_session)
+        if (!decimal_parse(entry->d_name, &pid) || !proc_task((pid_t)pid, &task)) {
+            missed |= errno_is_fault(errno);
+            continue;
+        }
+        if (task.session == own_session)
             continue;
         bool root = is_root(filter, &task, self);
         if (root && kill_roots)
             (void)signal_group(&task, SIGKILL);
         buf_add(root ? members : &rest, &task, sizeof task);
     }
+    missed |= errno_is_fault(errno) || rest.failed;
     (void)closedir(proc);
 
     struct tasks others = sorted(&rest, compare_parents);
     for (size_t i = 0; i < tasks_of(members).count; i++)
         adopt_children(others, tasks_of(members).items[i].pid, members);
+    members->failed |= missed;
 }
 
 struct tasks tree_members(uint64_t mark, struct buf *found)
@@ -209,8 +218,10 @@ bool tree_still_is(const struct task *member)
 {
     struct task now;
 
-    return proc_task(member->pid, &now) && now.start_ticks == member->start_ticks &&
-           now.group == member->group;
+    /* It was, a moment ago. */
+    if (!proc_task(member->pid, &now))
+        return errno_is_fault(errno);
+    return now.start_ticks == member->start_ticks && now.group == member->group;
 }
 
 bool tree_signal_group(const struct task *member, int signal)
@@ -241,7 +252,7 @@ size_t tree_signal(const struct tree_filter *filter, int signal)
             (void)signal_group(member, SIGCONT);
         last_group = member->group;
     }
-    return count;
+    return count + found.failed;
 }
 
 static uint64_t peak_memory_bytes(pid_t pid)

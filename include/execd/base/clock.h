@@ -17,7 +17,10 @@ void clock_format(int64_t unix_ms, char text[CLOCK_TEXT_SIZE]);
 /* A file's time can be anything. This keeps it to the years 1 to 9999, which that format has. */
 int64_t clock_ms_of(struct timespec time);
 
-/* Adds `event` with a timeout. */
+/* Makes room for the loop's timers, so that setting one cannot fail. `timer` is any idle one. */
+int timers_reserve(struct event *timer);
+/* Adds a descriptor's event with a timeout. Like every event_add of one, this can fail. */
+int event_await(struct event *event, uint64_t timeout_ms);
 void timer_after(struct event *event, uint64_t delay_ms);
 /*
  * The same for a moment of clock_now_ms(); CLOCK_NEVER stops the timer. libevent's clock is coarse

@@ -1,6 +1,8 @@
 /* The one error convention: fill the caller's struct error and return -1. */
 #pragma once
 
+#include <stdbool.h>
+
 enum error_code {
     ERROR_INTERNAL,
     ERROR_INVALID_ARGUMENT,
@@ -36,6 +38,12 @@ __attribute__((format(printf, 2, 3))) void error_prefix(struct error *err, const
 /* Changes the code, unless it is ERROR_BUSY: a shortage may pass, and the caller should try again.
  */
 void error_recode(struct error *err, enum error_code code);
+
+/*
+ * Whether a call has failed for a shortage or a bad disk, and so says nothing about what exists or
+ * is allowed. What is done "where possible" must not pass over these.
+ */
+bool errno_is_fault(int errnum);
 
 /* Inline, so that compilers and analysers see the -1 in each caller. */
 static inline int error_failure(void)

@@ -44,8 +44,8 @@ int place_at(struct place *place, int dir, const char *name, const char *path, s
 int place_refresh(struct place *place, struct error *err);
 void place_done(struct place *place);
 
-/* Whether that folder is among those above it. */
-bool place_lies_in(const struct place *place, const struct stat *folder);
+/* Returns 1 if that folder is among those above it. */
+int place_lies_in(const struct place *place, const struct stat *folder, struct error *err);
 /* Whether the policy lets its contents and attributes be changed. Landlock would miss the latter.
  */
 int place_may_change(const struct fs *fs, const struct place *place, struct error *err);

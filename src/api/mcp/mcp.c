@@ -232,7 +232,10 @@ static void on_body(void *arg, struct http_request *request, char *body, size_t 
         (void)error_no_memory(&err);
         call_fail(&call, &err);
     } else if (json_parse(body, len, &memory.json, &err) < 0) {
-        refuse(&message, RPC_PARSE_ERROR, err.message);
+        if (err.code == ERROR_INVALID_ARGUMENT)
+            refuse(&message, RPC_PARSE_ERROR, err.message);
+        else
+            call_fail(&call, &err);
     } else {
         serve(&message, memory.json);
     }

@@ -109,7 +109,8 @@ static bool is_refused(const struct process_record *record)
     const struct spawn_failure *failure = &record->failure;
 
     return record->state == PROCESS_FAILED &&
-           ((failure->step == SPAWN_CWD && failure->error.errnum != EACCES) ||
+           ((failure->step == SPAWN_CWD && failure->error.errnum != EACCES &&
+             !errno_is_fault(failure->error.errnum)) ||
             failure->error.code == ERROR_FORBIDDEN);
 }
 

@@ -28,7 +28,8 @@ static bool keep(struct lines *lines, enum stream stream, const char *data, size
     output_log_pin(*line, 0);
     output_log_append(*line, stream, data, len);
     output_log_trim(*line);
-    return true;
+    /* Without memory a log drops what it has. */
+    return output_log_start(*line) == 0;
 }
 
 static void begin_sending(struct lines *lines, enum stream stream, struct buf *out)

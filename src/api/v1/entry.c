@@ -66,6 +66,8 @@ void entry_write(struct buf *out, const char *path, const struct stat *info, int
     if (len >= 0) {
         target[len] = '\0';
         path_write(out, "target", "target_base64", target);
+    } else if (S_ISLNK(info->st_mode) && errno_is_fault(errno)) {
+        out->failed = true;
     }
 }
 

@@ -423,3 +423,4 @@ EXTRA_DIST = $(embedded) .clang-format .clang-tidy .ruff.toml scripts \
 
 include packaging/local.mk
 include test/fuzz/local.mk
+include test/faults/local.mk

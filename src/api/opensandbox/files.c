@@ -39,8 +39,9 @@ void *scoped_job_new(struct call *call, const void *args, const struct job_kind 
             return NULL;
         }
     }
-    /* The supervisor's may be replaced while the job runs. */
-    if (!arena_keep_strings(&call->memory->arena, &scope->env)) {
+    /* The supervisor's may be replaced while the job runs, and a job that hangs outlives it. */
+    scope->cwd = arena_copy(&call->memory->arena, scope->cwd, strlen(scope->cwd));
+    if (!scope->cwd || !arena_keep_strings(&call->memory->arena, &scope->env)) {
         (void)error_no_memory(err);
         return NULL;
     }

@@ -25,7 +25,9 @@ AC_DEFUN([EXECD_TRY_FLAGS], [
     done])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
-AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AC_ARG_ENABLE([sanitizers],
+    [AS_HELP_STRING([--enable-sanitizers@<:@=thread@:>@], [build with ASan and UBSan, or with TSan])],
+    [], [enable_sanitizers=no])
 AC_ARG_ENABLE([hardening], [AS_HELP_STRING([--disable-hardening], [leave out the hardening flags])])
 
 WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla"
@@ -35,13 +37,15 @@ AS_IF([test "$enable_hardening" != no], [
     EXECD_TRY_FLAGS([SAFETY_CFLAGS],
         [-fPIE -fstack-protector-strong -fstack-clash-protection -fcf-protection \
          -mbranch-protection=standard])
-    dnl Fortified calls bypass ASan's checks.
-    AS_IF([test "$enable_sanitizers" != yes],
+    dnl Fortified calls bypass the sanitizers' checks.
+    AS_IF([test "$enable_sanitizers" = no],
         [EXECD_TRY_FLAGS([SAFETY_CFLAGS], [-D_FORTIFY_SOURCE=2])])
     SAFETY_LDFLAGS="-pie -Wl,-z,relro,-z,now,-z,noexecstack"])
-AS_IF([test "$enable_sanitizers" = yes], [
+AS_CASE([$enable_sanitizers], [no], [], [yes], [
     SAFETY_CFLAGS="$SAFETY_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"
-    SAFETY_CFLAGS="$SAFETY_CFLAGS -fno-omit-frame-pointer"])
+    SAFETY_CFLAGS="$SAFETY_CFLAGS -fno-omit-frame-pointer"],
+    [thread], [SAFETY_CFLAGS="$SAFETY_CFLAGS -fsanitize=thread"],
+    [AC_MSG_ERROR([--enable-sanitizers takes no value, or thread])])
 AC_SUBST([WARNING_CFLAGS])
 AC_SUBST([SAFETY_CFLAGS])
 AC_SUBST([SAFETY_LDFLAGS])

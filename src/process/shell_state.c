@@ -64,7 +64,7 @@ static struct variable variable_of(const char *statement)
     bool exported = skip(&statement, "export ");
 
     if (!exported && skip(&statement, "declare -")) {
-        size_t flags = strcspn(statement, " ");
+        size_t flags = strcspn(statement, " \n");
         exported = memchr(statement, 'x', flags) != NULL;
         statement += flags + (statement[flags] == ' ');
     } else if (!exported) {
@@ -77,6 +77,9 @@ static struct variable variable_of(const char *statement)
 
 static bool is_listed(const char *list, struct bytes name)
 {
+    /* memmem finds an empty name everywhere, even at the list's end. */
+    if (!name.len)
+        return false;
     for (const char *at = list; (at = memmem(at, strlen(at), name.data, name.len)); at++) {
         if (at[-1] == ' ' && at[name.len] == ' ')
             return true;

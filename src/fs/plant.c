@@ -5,8 +5,6 @@
 #include <string.h>
 #include <time.h>
 
-#include "prune.h"
-
 /* A folder gets its mode and time when it is left: adding to it needs the one and moves the other.
  */
 struct level {
@@ -258,9 +256,6 @@ int plant_add(struct plant *plant, const struct member *member, struct error *er
         return -1;
     if (place.exists && plant->exclusive)
         return failed(plant, EEXIST, err);
-    if (plant->spared && place.exists && S_ISDIR(place.info.st_mode) && member->type != S_IFDIR &&
-        prune_all(plant->fs, &place, plant->spared, err) < 0)
-        return -1;
     if (member->same_as)
         return add_hard_link(plant, &place, member->same_as, err);
     if (member->type == S_IFDIR)

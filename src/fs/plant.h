@@ -11,11 +11,10 @@
 struct plant {
     struct draft draft; /* of a regular file: the caller fills and commits it */
 
-    bool hasty;     /* a regular file is made under its own name where it can be, as `file` */
-    int file;       /* or -1; the caller takes it */
-    bool exclusive; /* a name in use is an error */
-    const struct stat *spared; /* if set, any other folder gives way to a file, with all in it */
-    uint64_t unowned;          /* folders that were to get an owner and a group, and did not */
+    bool hasty;       /* a regular file is made under its own name where it can be, as `file` */
+    int file;         /* or -1; the caller takes it */
+    bool exclusive;   /* a name in use is an error */
+    uint64_t unowned; /* folders that were to get an owner and a group, and did not */
 
     /* Private. */
     const struct fs *fs;

@@ -23,11 +23,6 @@ static int compare_paths(const char *walked, const char *member)
     return left - right;
 }
 
-static int in_the_way(const char *path, struct error *err)
-{
-    return error_set(err, ERROR_CONFLICT, "%.300s is the daemon's state folder", path);
-}
-
 static int take_entry(struct prune *prune, const struct member *same, struct error *err)
 {
     struct walk *walk = &prune->walk;
@@ -43,7 +38,9 @@ static int take_entry(struct prune *prune, const struct member *same, struct err
     int found = walk_stat(walk, &info, err);
     if (found > 0 && same_file(&info, prune->spared)) {
         walk_skip(walk);
-        return same ? in_the_way(walk->path, err) : 0;
+        return same ? error_set(err, ERROR_CONFLICT, "%.300s is the daemon's state folder",
+                                walk->path)
+                    : 0;
     }
     if (found > 0 && (~info.st_mode & S_IRWXU))
         folder_open_up(walk->dir, walk->name);
@@ -87,22 +84,6 @@ int prune_up_to(struct prune *prune, const struct member *member, struct error *
             return -1;
     }
     return 0;
-}
-
-int prune_all(const struct fs *fs, const struct place *folder, const struct stat *spared,
-              struct error *err)
-{
-    __attribute__((cleanup(prune_done))) struct prune prune = {0};
-
-    if (same_file(&folder->info, spared))
-        return in_the_way(folder->path, err);
-    folder_open_up(folder->dir, folder->name);
-    scoped_fd int dir = fs_open(folder->dir, folder->name, OPEN_FOLDER);
-    if (dir < 0)
-        return fs_errno(err, errno, "open %s", folder->path);
-    if (prune_open(&prune, fs, dir, folder->path, (struct globs){0}, spared, err) < 0)
-        return -1;
-    return prune_up_to(&prune, NULL, err);
 }
 
 void prune_done(struct prune *prune)

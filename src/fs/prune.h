@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "execd/fs/place.h"
 #include "member.h"
 
 /* All zeros is safe for prune_done. */
@@ -19,7 +18,4 @@ int prune_open(struct prune *prune, const struct fs *fs, int root, const char *p
                struct globs exclude, const struct stat *spared, struct error *err);
 /* Removes all before the member, and a folder in its way. Without a member, all the rest. */
 int prune_up_to(struct prune *prune, const struct member *member, struct error *err);
-/* Empties a folder of all but `spared`. */
-int prune_all(const struct fs *fs, const struct place *folder, const struct stat *spared,
-              struct error *err);
 void prune_done(struct prune *prune);

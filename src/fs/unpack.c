@@ -272,7 +272,6 @@ int unpack_exactly(const struct fs *fs, const struct exact_request *request, unp
                    request->spared, err) < 0)
         return -1;
     unpacker.plant.hasty = true;
-    unpacker.plant.spared = request->spared;
     if (read_members(&unpacker, NULL) < 0)
         return -1;
     counts->unowned += unpacker.plant.unowned;

@@ -146,8 +146,8 @@ void process_leader_reaped(struct process *process, int status);
 /* stop.c */
 /* Whether the daemon will sweep for a tree whose kill begins now. */
 bool supervisor_takes_sweep(struct supervisor *supervisor);
-/* Kills what is left of a lost tree, and of the others in the same search. Sets their `strays`. */
-void supervisor_sweep_lost(const struct process *asker);
+/* Kills what is left of a lost tree and, unless `alone`, of the others. Sets their `strays`. */
+void supervisor_sweep_lost(const struct process *asker, bool alone);
 void supervisor_on_sweep_timer(int fd, short what, void *arg);
 
 /* supervisor.c */

@@ -256,10 +256,16 @@ static uint64_t keep_time(struct keeper *keeper)
 }
 
 /* Returns an errno. */
+static int signal_by_search(const struct keeper *keeper, pid_t group, int signal)
+{
+    int found = tree_signal(&(struct tree_filter){.mark = keeper->mark, .group = group}, signal);
+
+    return found > 0 ? 0 : found < 0 ? ENOMEM : ESRCH;
+}
+
+/* Returns an errno. */
 static int send_signal(struct keeper *keeper, int signal, pid_t foreground)
 {
-    struct tree_filter group = {.mark = keeper->mark, .group = keeper->leader};
-
     /* Otherwise a part of a tree that is called paused would run. */
     if (signal == SIGCONT)
         pause_end(&keeper->pause, keeper->mark);
@@ -267,14 +273,15 @@ static int send_signal(struct keeper *keeper, int signal, pid_t foreground)
     if (foreground && foreground != keeper->leader) {
         if (getsid(foreground) == keeper->leader)
             return kill(-foreground, signal) < 0 ? errno : 0;
-        if (tree_signal(&(struct tree_filter){.mark = keeper->mark, .group = foreground}, signal))
-            return 0;
+        int errnum = signal_by_search(keeper, foreground, signal);
+        if (errnum != ESRCH)
+            return errnum;
     }
     if (signal_leader_group(keeper, signal))
         return 0;
     if (errno != ESRCH)
         return errno;
-    return tree_signal(&group, signal) ? 0 : ESRCH;
+    return signal_by_search(keeper, keeper->leader, signal);
 }
 
 static void carry_out(struct keeper *keeper, const struct order *order, struct report *done)

@@ -290,7 +290,10 @@ static void sweep_strays(struct process *process)
     bool late = clock_now_ms() >= process->give_up_at_ms;
 
     if (process->strays == STRAYS_UNKNOWN)
-        supervisor_sweep_lost(process);
+        supervisor_sweep_lost(process, false);
+    /* They may be another tree's. Where marks can tell, that must not make this one unkillable. */
+    if (process->strays == STRAYS_SOME && late && !process->unkillable && process->mark)
+        supervisor_sweep_lost(process, true);
     /* The cgroup need not be this tree's, so it is not waited for without end. */
     if (process->strays == STRAYS_NONE || (process->strays == STRAYS_CGROUP && late))
         empty_tree(process);

@@ -68,13 +68,15 @@ static void sweep(const struct supervisor *supervisor, int signal)
         (void)tree_signal(&filter, signal);
 }
 
-/* What could not be killed must not make later trees look the same. */
-static bool is_lost_like(const struct process *process, const struct process *asker)
+/* What could not be killed must not hold up later trees. */
+static bool is_lost_like(const struct process *process, const struct process *asker, bool alone)
 {
+    if (alone)
+        return process == asker;
     return process->tree == TREE_LOST && process->unkillable == asker->unkillable;
 }
 
-void supervisor_sweep_lost(const struct process *asker)
+void supervisor_sweep_lost(const struct process *asker, bool alone)
 {
     struct supervisor *supervisor = asker->supervisor;
     scoped_mem struct tree_root *roots = calloc(supervisor->live_count, sizeof *roots);
@@ -87,7 +89,7 @@ void supervisor_sweep_lost(const struct process *asker)
     list_each (node, &supervisor->live) {
         const struct process *process = container_of(node, struct process, in_stage);
         pid_t leader = process->record.pid;
-        if (!is_lost_like(process, asker))
+        if (!is_lost_like(process, asker, alone))
             continue;
         roots[filter.root_count++] =
             (struct tree_root){self, 0, process->mark, shared ? leader : 0};
@@ -96,11 +98,11 @@ void supervisor_sweep_lost(const struct process *asker)
             found = true;
         }
     }
-    found |= tree_signal(&filter, SIGKILL) > 0;
+    found |= tree_signal(&filter, SIGKILL) != 0;
     bool cgroup = confiner_clear_stale(supervisor->confiner);
     list_each (node, &supervisor->live) {
         struct process *process = container_of(node, struct process, in_stage);
-        if (is_lost_like(process, asker) && process->strays != STRAYS_NONE)
+        if (is_lost_like(process, asker, alone) && process->strays != STRAYS_NONE)
             process->strays = found ? STRAYS_SOME : cgroup ? STRAYS_CGROUP : STRAYS_NONE;
     }
     supervisor->lost_swept_ms = clock_now_ms();

@@ -232,11 +232,11 @@ bool tree_signal_group(const struct task *member, int signal)
     return false;
 }
 
-size_t tree_signal(const struct tree_filter *filter, int signal)
+int tree_signal(const struct tree_filter *filter, int signal)
 {
     scoped_buf struct buf found = {0};
     pid_t last_group = 0;
-    size_t count = 0;
+    int count = 0;
 
     find_members(filter, signal == SIGKILL && !filter->group, &found);
     struct tasks members = sorted(&found, compare_groups);
@@ -252,7 +252,7 @@ size_t tree_signal(const struct tree_filter *filter, int signal)
             (void)signal_group(member, SIGCONT);
         last_group = member->group;
     }
-    return count + found.failed;
+    return !count && found.failed ? -1 : count;
 }
 
 static uint64_t peak_memory_bytes(pid_t pid)

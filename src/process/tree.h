@@ -57,9 +57,9 @@ bool tree_still_is(const struct task *member);
 /* Signals the member's group if it still is that. Sets errno. */
 bool tree_signal_group(const struct task *member, int signal);
 /*
- * Returns how many processes it found, zombies included: 0 without /proc, and one more if a fault
- * may have hidden some.
+ * Returns how many processes it found, zombies included: 0 without /proc, and -1 if it found none
+ * but a fault may have hidden some.
  */
-size_t tree_signal(const struct tree_filter *filter, int signal);
+int tree_signal(const struct tree_filter *filter, int signal);
 /* What the living members have used, and the children that they have reaped. */
 struct process_usage tree_measure(uint64_t mark);

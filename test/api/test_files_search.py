@@ -305,3 +305,10 @@ def test_very_long_line_and_explosive_pattern(start, tmp_path):
         matches = found(daemon, tmp_path / "long", "ne+dle" if query else "needle", **query)
         assert [(line, len(text)) for line, text in matches] == [(1, 2048), (2, 6)]
     assert status(daemon.pid, "VmHWM") - before < 20 * 1024
+
+
+@pytest.mark.root
+def test_file_that_gives_an_io_error_is_counted(daemon):
+    pid = daemon.get(daemon.spawn({"argv": ["sleep", "999"]})).json()["pid"]
+    reply = daemon.get(f"/v1/grep/proc/{pid}", pattern="sleep", glob=["/mem", "/comm"])
+    assert (len(reply.json()["items"]), reply.json()["unreadable"]) == (1, 1)

@@ -394,7 +394,9 @@ def test_stalled_stdin_retry_is_answered_at_shutdown(daemon):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("by", "count"), [("sigterm", 1024), ("reset", 400), ("killed keepers", 400)])
+@pytest.mark.parametrize(
+    ("by", "count"), [("sigterm", 1024), ("reset", 400), ("killed keepers", 400)]
+)
 def test_a_full_table_of_stubborn_trees_ends_at_once(start, by, count):
     # A leak check by each of a thousand keepers would outlast the stop.
     daemon = start("--max-processes", count, env={"ASAN_OPTIONS": "detect_leaks=0"})

@@ -289,12 +289,14 @@ def test_a_reset_ends_calls_that_wait_for_their_session(start, gate, tmp_path):
 
 
 def test_reading_waits_for_what_background_processes_say(daemon, gate):
-    name, offset = RUNS_ON.search(run(daemon, f"({gate.wait}; echo late; sleep 999) &")).groups()
+    name, offset = RUNS_ON.search(
+        run(daemon, rf"printf '\303'; ({gate.wait}; printf '\251\n'; sleep 999) &")
+    ).groups()
     body = tool_message("read_output", id=name, offset=int(offset), wait_ms=LONG)
     reader = daemon.send("POST", "/mcp", body)
     daemon.get("/ping").bytes()
     gate.open()
-    assert text_of(Reply(reader, "POST", "/mcp", True)).startswith("late\n[exit code 0]")
+    assert text_of(Reply(reader, "POST", "/mcp", True)).startswith("é\n[exit code 0]")
 
 
 def test_a_session_keeps_its_state_and_its_order(start, gate):

@@ -182,11 +182,14 @@ def test_bad_requests_leave_nothing(daemon, tree, tmp_path):
 
 
 @pytest.mark.parametrize("exclude", ["*.log", "a/"])
-def test_saved_file_wins_over_a_folder_with_excluded_names(daemon, tree, exclude):
+def test_excluded_paths_stay_even_in_a_saved_files_way(daemon, tree, exclude):
     save(daemon, tree, exclude=[exclude]).json(201)
     saved = picture(tree)
     (tree / "a").unlink()
-    fill(tree, {"a/deep/x.log": ""})
+    fill(tree, {"a/deep/x.log": "kept"})
+    assert "make a: Directory not empty" in restore(daemon).error(409, "CONFLICT")
+    assert (tree / "a/deep/x.log").read_text() == "kept"
+    shutil.rmtree(tree / "a")
     restore(daemon).json()
     assert picture(tree) == saved
 

@@ -8,7 +8,8 @@
 
 /* Defines `struct bytes name(void)`. The Makefile must say that the object depends on the file. */
 #define EMBED(name, path)                                                                          \
-    __asm__(".pushsection .rodata\n" #name "_start:\n"                                             \
+    __asm__(".globl " #name "_start, " #name "_end\n.hidden " #name "_start, " #name "_end\n"      \
+            ".pushsection .rodata\n" #name "_start:\n"                                             \
             ".incbin \"" path "\"\n" #name "_end:\n"                                               \
             ".popsection\n");                                                                      \
     __attribute__((visibility("hidden"))) extern const char name##_start[], name##_end[];          \

@@ -129,6 +129,15 @@ static void reply_output(struct command *command, uint64_t stop)
     text_send(&follower->call, out);
 }
 
+/* Half a character is none: a reply would leave it out. */
+static bool has_news(const struct command *command)
+{
+    struct output_log *log = process_log(command->base.follower.process);
+    uint64_t end = output_log_end(log);
+
+    return end - output_log_position(log, end).partial[STREAM_STDOUT].len > command->args.offset;
+}
+
 static int step_output(struct follower *follower, struct error *err)
 {
     struct command *command = command_of(follower);
@@ -139,9 +148,8 @@ static int step_output(struct follower *follower, struct error *err)
     if (command->outlasts_exit)
         command->end_at_first = output_log_end(process_log(follower->process));
     uint64_t stop = min_of(follower_stop(follower, command->end_at_first), command->args.end);
-    bool over = command->outlasts_exit
-                    ? stop > command->args.offset || !follower->record->tree_alive
-                    : follower->record->state == PROCESS_EXITED;
+    bool over = command->outlasts_exit ? has_news(command) || !follower->record->tree_alive
+                                       : follower->record->state == PROCESS_EXITED;
     collect_head(command, stop);
     if (over || stop == command->args.end || follower_due(follower, command->deadline_ms))
         reply_output(command, stop);

@@ -46,11 +46,9 @@ def test_job_control(daemon):
 
 
 def test_it_is_the_controlling_terminal_and_the_only_descriptor(daemon):
-    command = (
-        "ls /proc/$$/fd | xargs; exec </dev/null >/dev/null 2>&1; sleep .1; echo tty >/dev/tty"
-    )
+    command = "ls -m /proc/$$/fd; exec </dev/null >/dev/null 2>&1; sleep .1; echo tty >/dev/tty"
     result = daemon.run({"command": command, "pty": {}})
-    assert (result["stdout"], result["success"]) == ("0 1 2\r\ntty\r\n", True)
+    assert (result["stdout"], result["success"]) == ("0, 1, 2\r\ntty\r\n", True)
     assert result["pty"] == {"rows": 24, "cols": 80}
 
 

@@ -196,7 +196,10 @@ int grep_next(struct grep *grep, struct grep_match *match, struct error *err)
         int read = slide(grep);
         if (read < 0 && !grep->walk.fs)
             return fs_errno(err, errno, "read %s", scan->path);
-        if (read < 0 && walk_excuse(&grep->walk, errno, err) < 0)
+        /* Some files, such as a process's memory, always answer so. The rest can be searched. */
+        if (read < 0 && errno == EIO)
+            grep->walk.unreadable++;
+        else if (read < 0 && walk_excuse(&grep->walk, errno, err) < 0)
             return -1;
         if (read <= 0) {
             close_fd(&scan->fd);

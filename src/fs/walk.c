@@ -67,9 +67,7 @@ int walk_excuse(struct walk *walk, int errnum, struct error *err)
     if (fs_vanished(errnum))
         return 0;
     (void)fs_errno(err, errnum, "read %s", walk->path);
-    /* One bad file is counted. A shortage would hit all the rest as well. */
-    if (!walk->choice.skip_unreadable || (errno_is_fault(errnum) && errnum != EIO) ||
-        errnum == ECANCELED)
+    if (!walk->choice.skip_unreadable || errno_is_fault(errnum) || errnum == ECANCELED)
         return -1;
     walk->unreadable++;
     return 0;

@@ -6,21 +6,26 @@
 
 #define SHORT_BYTES 256
 
+/* Apart, so that the usual case saves no registers. */
+__attribute__((noinline)) static char *grow(struct buf *buf, size_t len)
+{
+    size_t cap = max_of(buf->len + len, max_of(buf->cap + buf->cap / 2, 256));
+    char *data = len < SIZE_MAX / 4 ? realloc(buf->data, cap) : NULL;
+
+    if (!data) {
+        buf->failed = true;
+        return NULL;
+    }
+    buf->data = data;
+    buf->cap = cap;
+    return data + buf->len;
+}
+
 char *buf_reserve(struct buf *buf, size_t len)
 {
     if (buf->failed)
         return NULL;
-    if (!buf->data || len > buf->cap - buf->len) {
-        size_t cap = max_of(buf->len + len, max_of(buf->cap + buf->cap / 2, 256));
-        char *data = len < SIZE_MAX / 4 ? realloc(buf->data, cap) : NULL;
-        if (!data) {
-            buf->failed = true;
-            return NULL;
-        }
-        buf->data = data;
-        buf->cap = cap;
-    }
-    return buf->data + buf->len;
+    return buf->data && len <= buf->cap - buf->len ? buf->data + buf->len : grow(buf, len);
 }
 
 /* Replies are made of short pieces, and musl's memcpy takes long to get going. */
@@ -52,7 +57,12 @@ void buf_add(struct buf *buf, const void *data, size_t len)
 
 void buf_add_char(struct buf *buf, char c)
 {
-    buf_add(buf, &c, 1);
+    char *to = buf_reserve(buf, 1);
+
+    if (to) {
+        *to = c;
+        buf->len++;
+    }
 }
 
 void buf_add_string(struct buf *buf, const char *string)

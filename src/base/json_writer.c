@@ -14,15 +14,27 @@ typedef signed char lanes __attribute__((vector_size(16)));
 #define ESCAPE_MAX_BYTES 6
 #define SLICE_BYTES (8 * KIB)
 
+static bool ends_value(char c)
+{
+    return c && c != '{' && c != '[' && c != ',' && c != ':' && c != ' ' && c != '\n';
+}
+
 static void begin_value(struct buf *out, const char *key)
 {
-    if (out->len && !strchr("{[,: \n", out->data[out->len - 1]))
-        buf_add_char(out, ',');
+    char *to = buf_reserve(out, (key ? strlen(key) : 0) + sizeof ",\"\":");
+
+    if (!to)
+        return;
+    if (out->len && ends_value(to[-1]))
+        *to++ = ',';
     if (key) {
-        buf_add_char(out, '"');
-        buf_add_string(out, key);
-        buf_add(out, "\":", 2);
+        *to++ = '"';
+        while (*key)
+            *to++ = *key++;
+        *to++ = '"';
+        *to++ = ':';
     }
+    out->len = (size_t)(to - out->data);
 }
 
 void json_open(struct buf *out, const char *key, char bracket)
@@ -92,10 +104,13 @@ void json_key(struct buf *out, const char *key)
 
 void json_time(struct buf *out, const char *key, int64_t unix_ms)
 {
-    char text[CLOCK_TEXT_SIZE];
-
-    clock_format(unix_ms, text);
-    json_string(out, key, text);
+    json_open(out, key, '"');
+    char *text = buf_reserve(out, CLOCK_TEXT_SIZE);
+    if (text) {
+        clock_format(unix_ms, text);
+        out->len += strlen(text);
+    }
+    json_close(out, '"');
 }
 
 /* Copies 16 bytes, and returns how many of them, from the first on, need no escape. */

@@ -20,9 +20,19 @@ struct part {
     char after[NAME_SIZE], before[NAME_SIZE];
 };
 
-static int compare_records(const void *a, const void *b)
+/* musl's qsort would be a tenth of a listing's time. `spare` has as much room as `records`. */
+static void merge_sort(char **records, char **spare, size_t count)
 {
-    return strcmp(*(char *const *)a + 1, *(char *const *)b + 1);
+    for (size_t width = 1; width < count; width *= 2) {
+        for (size_t start = 0; start + width < count; start += 2 * width) {
+            char **to = records + start, **right = to + width;
+            char **end = records + min_of(start + 2 * width, count);
+            for (size_t i = 0; i < width; i++)
+                spare[i] = to[i];
+            for (char **left = spare; left < spare + width;)
+                *to++ = right < end && strcmp(*right + 1, *left + 1) < 0 ? *right++ : *left++;
+        }
+    }
 }
 
 static bool sort(struct folder *folder)
@@ -30,11 +40,11 @@ static bool sort(struct folder *folder)
     char *at = folder->records.data;
 
     free(folder->sorted);
-    if (!(folder->sorted = calloc(folder->count + 1, sizeof(char *))))
+    if (!(folder->sorted = calloc(2 * folder->count + 1, sizeof(char *))))
         return false;
     for (size_t i = 0; i < folder->count; i++, at += strlen(at + 1) + 2)
         folder->sorted[i] = at;
-    qsort(folder->sorted, folder->count, sizeof(char *), compare_records);
+    merge_sort(folder->sorted, folder->sorted + folder->count, folder->count);
     return true;
 }
 

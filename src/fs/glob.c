@@ -12,9 +12,9 @@ struct glob {
 
 static uint32_t take_character(const char **at)
 {
-    uint32_t character;
+    uint32_t character = (unsigned char)**at;
 
-    *at += utf8_decode(*at, strnlen(*at, 4), &character);
+    *at += character && character < 0x80 ? 1 : utf8_decode(*at, strnlen(*at, 4), &character);
     return character;
 }
 

@@ -23,6 +23,10 @@ def has_full_root():
     return os.geteuid() == 0 and subprocess.run(probe, capture_output=True).returncode == 0
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("first"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("root") and not has_full_root():
         if os.environ.get("CI"):

@@ -223,6 +223,7 @@ def test_daemon_answers_during_a_flood(daemon):
 
 
 @pytest.mark.slow
+@pytest.mark.first
 @pytest.mark.timeout(600)
 @pytest.mark.root
 def test_50000_commands_level_off(start, tmp_path):

@@ -2,14 +2,13 @@
 
 import os
 import select
-from pathlib import Path
 
 import pytest
 
 from support.client import Reply
 from support.daemon import NO_QUARANTINE
 from support.files import FORM, Upload, file_url, populate, tar_of, url
-from support.system import MIB, descriptors, eventually, resident_bytes, stat, status
+from support.system import MIB, descriptors, eventually, open_files, resident_bytes, status
 
 pytestmark = pytest.mark.root
 
@@ -96,8 +95,9 @@ def stuck(start):
 
 
 def hung_threads(daemon):
-    tasks = Path(f"/proc/{daemon.pid}/task")
-    return sum((stat(task.name) or "?")[0] == "D" for task in tasks.iterdir())
+    """Each has opened the mount. State D would also count those that wait for the table of
+    descriptors to grow."""
+    return sum(target.endswith("/dead") for target in open_files(daemon.pid).values())
 
 
 def hang(daemon, path, count):

@@ -1,13 +1,10 @@
 """What the daemon holds, as the kernel tells it from outside the container."""
 
 import collections
-import contextlib
 import dataclasses
-import os
 import re
-from pathlib import Path
 
-from support.system import descendants, eventually, spilled_bytes, status
+from support.system import descendants, eventually, open_files, spilled_bytes, status
 
 
 @dataclasses.dataclass
@@ -22,11 +19,7 @@ class Vitals:
 
 def descriptors(pid):
     """By what they lead to, less the inode's number."""
-    found = collections.Counter()
-    for fd in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            found[re.sub(r"\d+", "N", os.readlink(fd))] += 1
-    return found
+    return collections.Counter(re.sub(r"\d+", "N", target) for target in open_files(pid).values())
 
 
 def measure(pid):

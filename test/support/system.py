@@ -87,6 +87,15 @@ def descriptors(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))
 
 
+def open_files(pid):
+    """What each descriptor leads to, by number."""
+    found = {}
+    for fd in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found[int(fd.name)] = os.readlink(fd)
+    return found
+
+
 def spilled_bytes(pid):
     """Disk blocks behind the unlinked files that the process holds."""
     total = 0

@@ -5,6 +5,7 @@ import contextlib
 import json
 import re
 import socket
+import time
 
 import pytest
 
@@ -30,9 +31,12 @@ def server(jupyter_server):
     return api(int(jupyter_server["JUPYTER_PORT"]))
 
 
+def without_pings(reply):
+    return (event for event in reply.events() if event["type"] != "ping")
+
+
 def begin(daemon, code, context=PYTHON):
-    events = daemon.post("/code", {"code": code, "context": context}).events()
-    return (event for event in events if event["type"] != "ping")
+    return without_pings(daemon.post("/code", {"code": code, "context": context}))
 
 
 def run(daemon, code, context=PYTHON):
@@ -140,9 +144,16 @@ def test_server_that_starts_late_under_a_path_and_then_goes(start, shared):
     with reserved_port() as port:
         env = {**jupyter_env(shared, port), "JUPYTER_TOKEN": ""}
         daemon = start("-jupyter-host", f"http://localhost:{port}/base/", env=env)
+        asked = time.monotonic()
         waiting = daemon.send("POST", "/code", {"code": SLEEP, "context": PYTHON})
         with jupyter(shared, port, "--ServerApp.base_url=/base") as process:
-            events = Reply(waiting, "POST", "/code", True).events()
+            events = without_pings(Reply(waiting, "POST", "/code", True))
+            # On a busy machine Jupyter takes longer to start than the 20 s that a request waits.
+            while not next(events)["text"]:
+                assert errors(events) == ["JupyterUnavailable"]
+                assert time.monotonic() - asked > 19
+                assert process.poll() is None
+                asked, events = time.monotonic(), begin(daemon, SLEEP)
             take_until(events, "up\n")
             process.terminate()
             assert errors(events)[-1] in ("KernelConnectionLost", "KernelDied", "KeyboardInterrupt")

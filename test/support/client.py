@@ -159,9 +159,11 @@ def as_spec(spec):
 
 
 def take_until(events, ending):
-    text = ""
+    text, seen = "", []
     while not text.endswith(ending):
-        text += next(events).get("text", "")
+        seen.append(next(events, None))
+        assert seen[-1], f"the stream ended before {ending!r}, with {seen[-4:-1]}"
+        text += seen[-1].get("text", "")
     return text
 
 

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from support.client import Reply, read_all, take_until, text_of
+from support.client import Reply, read_all, take_until, text_of, without_pings
 from support.daemon import NO_QUARANTINE
 from support.jupyter import api, jupyter, jupyter_env
 from support.services import reserved_port
@@ -31,12 +31,8 @@ def server(jupyter_server):
     return api(int(jupyter_server["JUPYTER_PORT"]))
 
 
-def without_pings(reply):
-    return (event for event in reply.events() if event["type"] != "ping")
-
-
 def begin(daemon, code, context=PYTHON):
-    return without_pings(daemon.post("/code", {"code": code, "context": context}))
+    return without_pings(daemon.post("/code", {"code": code, "context": context}).events())
 
 
 def run(daemon, code, context=PYTHON):
@@ -147,7 +143,7 @@ def test_server_that_starts_late_under_a_path_and_then_goes(start, shared):
         asked = time.monotonic()
         waiting = daemon.send("POST", "/code", {"code": SLEEP, "context": PYTHON})
         with jupyter(shared, port, "--ServerApp.base_url=/base") as process:
-            events = without_pings(Reply(waiting, "POST", "/code", True))
+            events = without_pings(Reply(waiting, "POST", "/code", True).events())
             # On a busy machine Jupyter takes longer to start than the 20 s that a request waits.
             while not next(events)["text"]:
                 assert errors(events) == ["JupyterUnavailable"]

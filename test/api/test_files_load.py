@@ -97,7 +97,7 @@ def stuck(start):
 def hung_threads(daemon):
     """Each has opened the mount. State D would also count those that wait for the table of
     descriptors to grow."""
-    return sum(target.endswith("/dead") for target in open_files(daemon.pid).values())
+    return sum(target.endswith("/dead") for target in open_files(daemon.pid))
 
 
 def hang(daemon, path, count):

@@ -5,13 +5,13 @@ import re
 
 import pytest
 
-from support.client import text_of
+from support.client import text_of, without_pings
 from support.system import MIB, eventually, exists
 
 
 def run(daemon, body):
     body = {"command": body} if isinstance(body, str) else body
-    return [event for event in daemon.post("/command", body).events() if event["type"] != "ping"]
+    return list(without_pings(daemon.post("/command", body).events()))
 
 
 def texts(events, stream="stdout"):

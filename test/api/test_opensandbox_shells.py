@@ -7,7 +7,7 @@ import uuid
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from support.client import numbers, take_until, text_of
+from support.client import numbers, take_until, text_of, without_pings
 from support.sockets import messages, websocket
 from support.system import exists
 
@@ -18,7 +18,7 @@ def new_session(daemon, body=None):
 
 def run(daemon, session, command, **fields):
     events = daemon.post(f"/session/{session}/run", {"command": command, **fields}).events()
-    return [event for event in events if event["type"] != "ping"]
+    return list(without_pings(events))
 
 
 def test_session_keeps_exports_and_the_directory_only(start, tmp_path):

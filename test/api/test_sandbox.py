@@ -8,7 +8,7 @@ import socket
 
 import pytest
 
-from support.client import Reply, take_until
+from support.client import Reply, take_until, without_pings
 from support.daemon import LOOPBACK, run_binary
 from support.shells import Session
 from support.sockets import BINARY, PING, PONG, RawSocket
@@ -103,16 +103,13 @@ def test_history_covers_every_dialect_and_holds_no_secret(start, tmp_path):
         f"{tmp_path}/in/名\n",
     )
     assert "secret" not in json.dumps(events).replace(str(tmp_path), "")
-    assert (
-        list(itertools.islice((each for each in live if each["type"] != "ping"), len(events)))
-        == events
-    )
+    assert list(itertools.islice(without_pings(live), len(events))) == events
     assert history(daemon, since=11) == events[11:]
     resumed = daemon.get("/v1/events", headers={"Last-Event-ID": "12"}, format="sse", checked=False)
     assert resumed.bytes().startswith(b'id: 13\ndata: {"type":"config.update"')
     assert "restarted" in daemon.get("/v1/events", since=99).error(400, "INVALID_ARGUMENT")
     daemon.process.terminate()
-    assert [each for each in live if each["type"] != "ping"] == []
+    assert list(without_pings(live)) == []
 
 
 def test_flood_of_refusals_pushes_out_only_refusals(start):

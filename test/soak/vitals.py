@@ -19,7 +19,7 @@ class Vitals:
 
 def descriptors(pid):
     """By what they lead to, less the inode's number."""
-    return collections.Counter(re.sub(r"\d+", "N", target) for target in open_files(pid).values())
+    return collections.Counter(re.sub(r"\d+", "N", target) for target in open_files(pid))
 
 
 def measure(pid):

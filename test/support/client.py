@@ -158,6 +158,10 @@ def as_spec(spec):
     return {"command": spec} if isinstance(spec, str) else spec
 
 
+def without_pings(events):
+    return (event for event in events if event["type"] != "ping")
+
+
 def take_until(events, ending):
     text, seen = "", []
     while not text.endswith(ending):

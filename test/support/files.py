@@ -8,7 +8,7 @@ import tarfile
 from pathlib import Path
 from urllib.parse import quote
 
-from .client import Reply
+from .client import Reply, without_pings
 from .system import eventually
 
 ODD_NAMES = [
@@ -135,7 +135,7 @@ class Watch:
     def __init__(self, client, path, **query):
         self.root = str(path)
         self.reply = client.get(url("watch", path), **query)
-        self.events = (event for event in self.reply.events() if event["type"] != "ping")
+        self.events = without_pings(self.reply.events())
         assert next(self.events) == {"type": "ready"}
 
     def next(self):

@@ -88,11 +88,11 @@ def descriptors(pid):
 
 
 def open_files(pid):
-    """What each descriptor leads to, by number."""
-    found = {}
+    """What each descriptor leads to."""
+    found = []
     for fd in Path(f"/proc/{pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
-            found[int(fd.name)] = os.readlink(fd)
+            found.append(os.readlink(fd))
     return found
 
 
